@@ -1,0 +1,53 @@
+"""The one error hierarchy, and the warning that travels with a result."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+class OlserveError(Exception):
+    """A failure with a stable `code` and a message that names the cause and the remedy."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class InputError(OlserveError):
+    """The data or the request cannot be used as given."""
+
+
+class FormulaError(InputError):
+    """A fault in a formula or expression, at a `position` that counts characters from 1."""
+
+    def __init__(self, code: str, message: str, position: int) -> None:
+        super().__init__(code, f"At position {position}: {message}")
+        self.position = position
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning: the result stands, but the reader should know this."""
+
+    code: str
+    message: str
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that `name` most resembles, whatever the case."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    matches = get_close_matches(name.casefold()[:200], by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no name is near."""
+    match = nearest(name, known)
+    return "" if match is None else f" Did you mean '{match}'?"
+
+
+def listing(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
