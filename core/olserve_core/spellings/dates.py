@@ -1,0 +1,124 @@
+"""Dates, with or without a time of day. A time with an offset is moved to UTC."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from olserve_core.spellings.shapes import FEW_CELLS, Shapes
+
+MS_PER_DAY = 86_400_000
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4] if number == 9 else name)
+}
+_N, _YEAR = "[09]9?", "(?P<year>9999|[09]9)"
+_DAY = rf"(?P<day>{_N})(?:st|nd|rd|th)?"
+_NAME = rf"(?P<name>{'|'.join(_MONTHS)})\.?"
+_WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? )?"
+_ZONE = r"(?: ?(?:z|utc|gmt|(?P<side>[-+])(?P<zone_hour>[09]9)(?::?(?P<zone_minute>[09]9))?))?"
+_TIME = (
+    rf"(?:(?:t|,? +)(?P<hour>{_N}):(?P<minute>[09]9)(?::(?P<second>[09]9)(?:[.,](?P<fraction>[09]9?9?)9*)?)?"
+    rf"(?:[ \u202f]?(?P<half>[ap])m)?{_ZONE})?"
+)
+_DATES = [
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        rf"(?P<year>9999)(?P<by>[-/.])(?P<month>{_N})(?P=by)(?P<day>{_N}){_TIME}",
+        # Without the look-ahead, version numbers such as 1.2.10 would be dates.
+        rf"(?!.\..9?\..9$|..\..\..9$)(?P<first>{_N})(?P<by>[-/.])(?P<next>{_N})(?P=by){_YEAR}{_TIME}",
+        rf"{_WEEKDAY}{_DAY}\.?[- /]?{_NAME},?[- /]?{_YEAR}{_TIME}",
+        rf"{_WEEKDAY}{_NAME}[- ]{_DAY}(?:, ?|[- ]){_YEAR}{_TIME}",
+        rf"(?P<year>9999)(?P<month>99)(?P<day>99)(?:t(?P<hour>[09]9)(?P<minute>99)(?P<second>99)?{_ZONE})?",
+    )
+]
+
+
+@dataclass(frozen=True)
+class DateForm:
+    """What the cells of one shape have in common."""
+
+    spans: dict[str, tuple[int, int]]
+    """Where each numeric field stands. `first` and `next` are a day and a month in an unknown order."""
+    named_month: int
+    half: str
+    zone_sign: int
+
+    @property
+    def needs_order(self) -> bool:
+        return "first" in self.spans
+
+
+@lru_cache(maxsize=4096)
+def date_form(shape: str) -> DateForm | None:
+    match = next(filter(None, (pattern.fullmatch(shape) for pattern in _DATES)), None)
+    if match is None:
+        return None
+    found = {name: text.lower() for name, text in match.groupdict().items() if text}
+    return DateForm(
+        spans={name: match.span(name) for name, text in found.items() if text.isdigit()},
+        named_month=_MONTHS.get(found.get("name", ""), 0),
+        half=found.get("half", ""),
+        zone_sign=-1 if found.get("side") == "-" else 1,
+    )
+
+
+def read_date(text: str, form: DateForm, day_first: bool) -> float:
+    """Days since 1970, or NaN if the calendar has no such moment."""
+    days, valid = _moment(form, day_first, lambda start, stop: int(text[start:stop]))
+    return days if valid else np.nan
+
+
+def read_dates(shapes: Shapes, day_first: bool) -> np.ndarray:
+    """`read_date` for every cell, and NaN for those that are not dates."""
+    values = np.full(len(shapes.texts), np.nan)
+    for shape, positions in shapes:
+        form = date_form(shape)
+        if form is None:
+            continue
+        texts = shapes.texts.take(positions)
+        if len(texts) <= FEW_CELLS:
+            values[positions] = [read_date(text, form, day_first) for text in texts.to_pylist()]
+        else:
+            days, valid = _moment(form, day_first, partial(_integers, texts))
+            values[positions] = np.where(valid, days, np.nan)
+    return values
+
+
+def _integers(texts: pa.StringArray, start: int, stop: int) -> np.ndarray:
+    return pc.utf8_slice_codeunits(texts, start, stop).cast(pa.int64()).to_numpy()
+
+
+def _moment(form: DateForm, day_first: bool, integer_at: Callable[[int, int], Any]) -> tuple[Any, Any]:
+    """Days since 1970, and whether they are valid, in arithmetic that suits integers and arrays alike."""
+    fields = {name: integer_at(*span) for name, span in form.spans.items()}
+    widths = {name: stop - start for name, (start, stop) in form.spans.items()}
+    year, month, day = fields["year"], fields.get("month", form.named_month), fields.get("day", 0)
+    if form.needs_order:
+        day, month = (fields["first"], fields["next"])[:: 1 if day_first else -1]
+    if widths["year"] == 2:
+        year = year + 1900 + 100 * (year < 69)  # as POSIX has it
+    hour, minute, second = fields.get("hour", 0), fields.get("minute", 0), fields.get("second", 0)
+    days = _first_of_month(year, month) + day - 1
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (days < _first_of_month(year, month + 1))
+    valid = valid & (hour <= (12 if form.half else 23)) & (minute < 60) & (second < 60)
+    if form.half:
+        hour = hour % 12 + 12 * (form.half == "p")
+    offset = form.zone_sign * (60 * fields.get("zone_hour", 0) + fields.get("zone_minute", 0))
+    milliseconds = fields.get("fraction", 0) * 10 ** (3 - widths.get("fraction", 3))
+    milliseconds = milliseconds + 1000 * (60 * (60 * hour + minute - offset) + second)
+    return (days * MS_PER_DAY + milliseconds) / MS_PER_DAY, valid
+
+
+def _first_of_month(year: Any, month: Any) -> Any:
+    """Days since 1970. Years are counted from March, which puts the leap day last."""
+    year, month = year - (month < 3), (month + 9) % 12
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
