@@ -1,8 +1,9 @@
 """The one error hierarchy, and the warning that travels with a result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import islice
 
 
 class OlserveError(Exception):
@@ -12,6 +13,9 @@ class OlserveError(Exception):
         super().__init__(message)
         self.code = code
         self.message = message
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class InputError(OlserveError):
@@ -47,7 +51,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return "" if match is None else f" Did you mean '{match}'?"
 
 
-def listing(items: Sequence[object], most: int = 5) -> str:
+def listing(items: Collection[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
-    shown = ", ".join(str(item) for item in items[:most])
+    shown = ", ".join(str(item) for item in islice(items, most))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

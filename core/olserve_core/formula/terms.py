@@ -1,0 +1,184 @@
+"""R's term algebra: from the right side of a formula to an ordered list of terms."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from olserve_core.errors import Notice
+from olserve_core.formula.syntax import (
+    Call,
+    Chain,
+    Literal,
+    Name,
+    Node,
+    names_in,
+    parse_sides,
+    require_columns,
+)
+from olserve_core.limits import MAX_COEFFICIENTS
+
+_MAX_STEPS = 1_000_000
+
+_Terms = list[int]
+"""Each term is a bit set over the variables, which are numbered as they first appear."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """One variable, or the interaction of several."""
+
+    variables: tuple[Node, ...]
+
+    @property
+    def label(self) -> str:
+        return ":".join(variable.text for variable in self.variables)
+
+    @property
+    def key(self) -> frozenset[str]:
+        """Equal for `a:b` and `b:a`. A term is marginal to another when its key is a subset."""
+        return frozenset(variable.text for variable in self.variables)
+
+
+@dataclass(frozen=True)
+class Formula:
+    response: Node
+    intercept: bool
+    terms: tuple[Term, ...]
+    warnings: tuple[Notice, ...] = ()
+
+    @property
+    def text(self) -> str:
+        parts = [term.label for term in self.terms]
+        return f"{self.response.text} ~ {' + '.join((parts or ['1']) if self.intercept else ['0', *parts])}"
+
+    @property
+    def variables(self) -> tuple[Node, ...]:
+        """The distinct variables of the terms."""
+        found: dict[str, Node] = {}
+        for term in self.terms:
+            for variable in term.variables:
+                found.setdefault(variable.text, variable)
+        return tuple(found.values())
+
+
+def parse_formula(text: str, columns: Sequence[str], reserved: Collection[str | None] = ()) -> Formula:
+    """Expand a formula. `.` stands for the `columns` that are neither `reserved` nor in the response."""
+    response, right = parse_sides(text)
+    known, skipped = dict.fromkeys(columns), {*reserved, *(name.name for name in names_in(response))}
+    expansion = _Expansion([column for column in columns if column not in skipped])
+    found = sorted(expansion.expand(right, adding=True), key=int.bit_count)
+    for variable in (response, *expansion.variables):
+        require_columns(variable, known)  # here, so that a misspelt `- column` is not passed over
+    terms = [Term(tuple(expansion.variables[index] for index in _members(bits))) for bits in found]
+    kept = tuple(term for term in terms if term.label != response.text)
+    repeated = Notice(
+        "response_as_term", f"{response.text} is the response, so it was left out of the terms."
+    )
+    return Formula(response, expansion.intercept, kept, (repeated,) if len(kept) < len(terms) else ())
+
+
+def _members(bits: int) -> Iterable[int]:
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1
+
+
+class _Expansion:
+    def __init__(self, dot: Sequence[str]) -> None:
+        self.dot = dot
+        self.intercept = True
+        self.variables: list[Node] = []
+        self._numbers: dict[str, int] = {}
+        self._steps = 0
+
+    def expand(self, node: Node, adding: bool) -> _Terms:
+        """The terms of a node. `adding` is false under a minus sign, where 0 and 1 swap meanings."""
+        match node:
+            case Name(text="."):
+                self._spend(len(self.dot), node)
+                return [self._variable(Name.of(column, node.position)) for column in self.dot]
+            case Literal(text="0" | "1"):
+                self.intercept = adding == (node.value == 1)
+                return []
+            case Literal():
+                raise node.error("invalid_formula", f"{node.text} is not a term. Put arithmetic inside I().")
+            case Call(function="(" | "+"):
+                return self.expand(node.arguments[0], adding)
+            case Call(function="-"):
+                self.expand(node.arguments[0], not adding)
+                return []
+            case Chain(rest=(("+" | "-", _), *_)):
+                return self._sum(node, adding)
+            case Chain(rest=(("*" | "/" | ":" | "^" | "%in%", _), *_)):
+                terms = self.expand(node.first, adding)
+                for operator, operand in node.rest:
+                    terms = self._capped(self._combine(terms, operator, operand, adding), operand)
+                return terms
+            case Chain(rest=(("|", _), *_)):
+                raise node.error("invalid_formula", "'|' does not join terms. For a logical 'or', use I().")
+            case Chain() | Call(function="!"):
+                return [self._variable(Call(f"I({node.text})", node.position, node.depth, "I", (node,)))]
+        return [self._variable(node)]
+
+    def _sum(self, node: Chain, adding: bool) -> _Terms:
+        terms = dict.fromkeys(self.expand(node.first, adding))
+        for operator, operand in node.rest:
+            for term in self.expand(operand, adding == (operator == "+")):
+                if operator == "+":
+                    terms[term] = None
+                else:
+                    terms.pop(term, None)
+        return self._capped(terms, node)
+
+    def _combine(self, left: _Terms, operator: str, operand: Node, adding: bool) -> _Terms:
+        if operator == "^":
+            if not (isinstance(operand, Literal) and type(operand.value) is int and operand.value > 0):
+                message = "'^' crosses terms and needs a whole number from 1. For a power, use I()."
+                raise operand.error("invalid_formula", message)
+            crossed = left
+            for _ in range(min(operand.value, len(left) + 1) - 1):
+                crossed = self._cross(left, crossed, operand)
+            return crossed
+        right = self.expand(operand, adding)
+        match operator:
+            case ":":
+                return self._cross(left, right, operand)
+            case "*":
+                return left + right + self._cross(left, right, operand)
+            case "/":
+                return left + self._cross([_union(left)], right, operand)
+            case "%in%":
+                return self._cross(left, [_union(right)], operand)
+        raise operand.error(
+            "invalid_formula", f"'{operator}' does not join terms. Put arithmetic inside I()."
+        )
+
+    def _cross(self, left: _Terms, right: _Terms, node: Node) -> _Terms:
+        self._spend(len(left) * len(right), node)
+        return self._capped((a | b for a in left for b in right), node)
+
+    def _capped(self, terms: Iterable[int], node: Node) -> _Terms:
+        distinct: dict[int, None] = {}
+        for term in terms:
+            distinct[term] = None
+            if len(distinct) > MAX_COEFFICIENTS:
+                raise node.error("formula_too_complex", f"this makes more than {MAX_COEFFICIENTS:,} terms.")
+        self._spend(len(distinct), node)
+        return list(distinct)
+
+    def _spend(self, steps: int, node: Node) -> None:
+        self._steps += steps
+        if self._steps > _MAX_STEPS:
+            raise node.error("formula_too_complex", "this expands to too many terms. Cross fewer of them.")
+
+    def _variable(self, node: Node) -> int:
+        if node.text not in self._numbers:
+            self._numbers[node.text] = len(self.variables)
+            self.variables.append(node)
+        return 1 << self._numbers[node.text]
+
+
+def _union(terms: _Terms) -> int:
+    bits = 0
+    for term in terms:
+        bits |= term
+    return bits
