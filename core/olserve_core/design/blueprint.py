@@ -1,0 +1,44 @@
+"""What a formula learned from its training data. With it, the same columns can be built from any rows."""
+
+from dataclasses import dataclass, field
+
+from olserve_core.formula import Formula, Term, parse_expression
+from olserve_core.spellings import ColumnType, Spelling
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column as training saw it. `levels` is kept only for text whose levels the formula needs."""
+
+    type: ColumnType
+    spelling: Spelling = field(default_factory=Spelling)
+    levels: tuple[str, ...] | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Inputs by column name, and each call's numbers (knots, medians) and levels by its text."""
+
+    inputs: dict[str, Input] = field(default_factory=dict)
+    numbers: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    response: str
+    intercept: bool
+    terms: tuple[tuple[str, ...], ...]
+    learned: Learned
+
+    @classmethod
+    def of(cls, formula: Formula, learned: Learned) -> "Blueprint":
+        terms = tuple(tuple(variable.text for variable in term.variables) for term in formula.terms)
+        return cls(formula.response.text, formula.intercept, terms, learned)
+
+    def formula(self) -> Formula:
+        nodes = {text: parse_expression(text) for text in {text for term in self.terms for text in term}}
+        terms = tuple(Term(tuple(nodes[text] for text in term)) for term in self.terms)
+        return Formula(parse_expression(self.response), self.intercept, terms)

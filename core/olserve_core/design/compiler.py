@@ -1,0 +1,169 @@
+"""From an expression's tree to program steps, learning from the data what is not yet known."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from olserve_core.design.blueprint import Input, Learned
+from olserve_core.design.program import Builder, Feed
+from olserve_core.design.source import Source
+from olserve_core.design.text import answer
+from olserve_core.errors import did_you_mean
+from olserve_core.formula import Call, Chain, Literal, Name, Node
+from olserve_core.spellings import ColumnType
+
+
+@dataclass(frozen=True)
+class Value:
+    """One column of a type. For text, the step holds numbers into `levels`."""
+
+    type: ColumnType
+    step: int
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Several numeric columns that make one variable."""
+
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Language:
+    """The meanings of calls and operators. They call back into the compiler for their operands."""
+
+    functions: Mapping[str, Callable[["Compiler", Call], Value | Basis]]
+    chain: Callable[["Compiler", Chain], Value]
+
+
+class Compiler(Builder):
+    """Compiles against what is `known`. Given a source, it learns the rest from its `rows`.
+
+    `learned` collects exactly what the compiled expressions used.
+    """
+
+    def __init__(
+        self, language: Language, known: Learned, source: Source | None = None, rows: np.ndarray | None = None
+    ) -> None:
+        super().__init__()
+        self.learned = Learned()
+        self.rows = np.arange(0) if rows is None else rows
+        self._language, self._known, self._source = language, known, source
+        self._compiled: dict[str, Value | Basis] = {}
+
+    def variable(self, node: Node) -> Value | Basis:
+        if node.text not in self._compiled:
+            self._compiled[node.text] = self._compile(node)
+        return self._compiled[node.text]
+
+    def value(self, node: Node) -> Value:
+        value = self.variable(node)
+        if isinstance(value, Basis):
+            raise node.error(
+                "invalid_formula", f"{node.text} makes several columns, so it can only be a term."
+            )
+        return value
+
+    def number(self, node: Node) -> int:
+        """The step of an operand that arithmetic can take."""
+        if self.type_of(node) == "text":
+            message = f"{node.text} is text, and a number is needed here."
+            if isinstance(node, Name):
+                message += f" If it holds numbers, upload it with type={node.name}:number."
+            raise node.error("wrong_type", message)
+        return self.value(node).step
+
+    def type_of(self, node: Node) -> ColumnType:
+        return self.input(node).type if isinstance(node, Name) else self.value(node).type
+
+    def test(self, node: Node, test: str, argument: str = "") -> int:
+        """Ask a question of text. Of a bare column, that needs no levels, so the model stores none."""
+        if self.type_of(node) != "text":
+            raise node.error("wrong_type", f"{node.text} is not text.")
+        if isinstance(node, Name):
+            return self.feed(Feed(node.name, test, argument))
+        value = self.value(node)
+        return self.lookup(value.step, [answer(level, [(test, argument)])[0] for level in value.levels])
+
+    def recode(self, value: Value, levels: Sequence[str]) -> int:
+        """The step of a text value's numbers among other `levels`. Levels not among them count as unseen."""
+        if tuple(levels) == value.levels:
+            return value.step
+        numbers = {level: number for number, level in enumerate(levels)}
+        return self.lookup(
+            value.step, [numbers.get(level, len(levels)) for level in value.levels], len(levels)
+        )
+
+    def input(self, node: Name) -> Input:
+        if node.name not in self.learned.inputs:
+            self.learned.inputs[node.name] = self._known.inputs.get(node.name) or self._new_input(node)
+        return self.learned.inputs[node.name]
+
+    def learn_numbers(self, node: Node, learn: Callable[[], Iterable[float]]) -> np.ndarray:
+        known = self._known.numbers.get(node.text)
+        numbers = tuple(map(float, learn())) if known is None else known
+        self.learned.numbers[node.text] = numbers
+        return np.array(numbers)
+
+    def learn_levels(self, key: str, learn: Callable[[], Iterable[str]]) -> tuple[str, ...]:
+        known = self._known.levels.get(key)
+        levels = self.learned.levels[key] = tuple(learn()) if known is None else known
+        return levels
+
+    def compute(self, *steps: int) -> np.ndarray:
+        """The steps' values on the rows being learned from: one row of the result for each."""
+        program = self.build(steps)
+        return self._data().bind(program, self.learned.inputs).compute(self.rows, program.locate(steps))
+
+    def sample(self, node: Node, *steps: int) -> np.ndarray:
+        """As `compute`, on the rows where all the steps are finite."""
+        values = self.compute(*steps)
+        finite = np.isfinite(values).all(axis=0)
+        if not finite.any():
+            raise node.error("no_rows", f"{node.text} has no values to learn from.")
+        return values if finite.all() else values[:, finite]
+
+    def counts(self, value: Value) -> np.ndarray:
+        """How many of the rows have each level."""
+        codes = np.fmin(self.compute(value.step)[0], len(value.levels)).astype(np.intp)
+        return np.bincount(codes, minlength=len(value.levels) + 1)[:-1]
+
+    def _data(self) -> Source:
+        if self._source is None:
+            raise LookupError("The blueprint lacks something that its terms need.")
+        return self._source
+
+    def _new_input(self, node: Name) -> Input:
+        column = self._data().table[node.name]
+        if column.reading.refusal:
+            raise node.error("mixed_column", column.reading.refusal)
+        return Input(column.type, column.reading.spelling)
+
+    def _compile(self, node: Node) -> Value | Basis:
+        match node:
+            case Name():
+                return self._column(node)
+            case Literal(value=str(text)):
+                return Value("text", self.constant(0), (text,))
+            case Literal(value=bool(flag)):
+                return Value("boolean", self.constant(flag))
+            case Literal(value=number):
+                return Value("number", self.constant(np.nan if number is None else float(number)))
+            case Chain():
+                return self._language.chain(self, node)
+        if node.function not in self._language.functions:
+            hint = did_you_mean(node.function, self._language.functions)
+            raise node.error("unknown_function", f"there is no function '{node.function}'.{hint}")
+        return self._language.functions[node.function](self, node)
+
+    def _column(self, node: Name) -> Value:
+        known = self.input(node)
+        if known.type == "text" and known.levels is None:
+            column = self._data().table[node.name]
+            seen = np.zeros(len(column.levels) + 1, bool)
+            seen[column.values if len(self.rows) == len(column.values) else column.values[self.rows]] = True
+            levels = tuple(level for level, present in zip(column.levels, seen.tolist()) if present)
+            known = self.learned.inputs[node.name] = replace(known, levels=levels)
+        return Value(known.type, self.feed(Feed(node.name)), known.levels or ())

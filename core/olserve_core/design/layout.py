@@ -1,0 +1,212 @@
+"""From terms to numbered columns, with R's factor coding.
+
+Column 0 is the constant, whether or not the model has an intercept. The terms' columns follow in R's order,
+and the response is last.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from olserve_core.design.blueprint import Blueprint
+from olserve_core.design.compiler import Basis, Compiler, Value
+from olserve_core.design.factors import BOOLEAN_LEVELS
+from olserve_core.design.language import LANGUAGE
+from olserve_core.design.program import Op, Program
+from olserve_core.formula import Formula, Node, Term, names_in
+from olserve_core.limits import MAX_COEFFICIENTS
+
+INTERCEPT = "(Intercept)"
+_MOST_DENSE_CELLS = 3
+"""A term with more factor cells than this is kept as codes, never as dummies."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A factor has `levels`, and its one step numbers them. Otherwise each step is a column.
+
+    `probes` are finite exactly when the variable is neither missing nor undefined, even at an unseen level.
+    """
+
+    node: Node
+    steps: tuple[int, ...]
+    probes: tuple[int, ...]
+    levels: tuple[str, ...] | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name.name for name in names_in(self.node)))
+
+
+@dataclass(frozen=True)
+class TermColumns:
+    term: Term
+    columns: range
+    inputs: tuple[str, ...]
+    is_factor: bool
+    """It is made of factors alone."""
+    spans_constant: bool
+    """Its columns sum to 1, as the first factor's do in a model without an intercept."""
+
+    @property
+    def label(self) -> str:
+        return self.term.label
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A row of the design, as a program's registers.
+
+    Each row of `dense` is a register and its column. Each row of `sparse` is a value's register, an offset's
+    register and a first column: the value goes to the column at that offset, or nowhere if it is NaN.
+    """
+
+    blueprint: Blueprint
+    formula: Formula
+    variables: tuple[Variable, ...]
+    terms: tuple[TermColumns, ...]
+    names: tuple[str, ...]
+    program: Program
+    dense: np.ndarray
+    sparse: np.ndarray
+
+    @property
+    def width(self) -> int:
+        """The number of columns, with the constant and the response."""
+        return len(self.names) + 1
+
+    def columns_of(self, terms: "tuple[TermColumns, ...] | list[TermColumns] | None" = None) -> np.ndarray:
+        """The columns of a fit with these terms (all, by default).
+
+        Without an intercept, the constant returns when the factor that spanned it is left out.
+        """
+        terms = self.terms if terms is None else terms
+        lost = any(term.spans_constant for term in self.terms) and not any(
+            term.spans_constant for term in terms
+        )
+        constant = [0] if self.formula.intercept or lost else []
+        return np.array(constant + [column for term in terms for column in term.columns], np.int64)
+
+
+def predictor_layout(blueprint: Blueprint) -> Layout:
+    """The layout of a stored model, for rows that have no response."""
+    return lay_out(Compiler(LANGUAGE, blueprint.learned), blueprint.formula(), with_response=False)
+
+
+def probes_of(compiler: Compiler, node: Node) -> tuple[int, ...]:
+    value = compiler.variable(node)
+    return value.steps if isinstance(value, Basis) else (value.step,)
+
+
+def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) -> Layout:
+    """Code the terms. A factor's levels are those known, or else those in the compiler's rows."""
+    variables = {node.text: _variable(compiler, node) for node in formula.variables}
+    names, terms = [INTERCEPT], []
+    dense, sparse = [(compiler.constant(1), 0)], []
+    for term, skips in zip(formula.terms, _skipped_levels(formula, variables)):
+        parts = [(variables[node.text], skip) for node, skip in zip(term.variables, skips)]
+        labels = [_labels(*part) for part in parts]
+        columns = range(len(names), len(names) + prod(map(len, labels)))
+        if columns.stop - (not formula.intercept) > MAX_COEFFICIENTS:
+            raise term.variables[-1].error(
+                "too_many_coefficients",
+                f"{term.label} needs {columns.stop - columns.start:,} coefficients, which takes the model past "
+                f"{MAX_COEFFICIENTS:,}. Leave it out, or merge rare levels with pool().",
+            )
+        names += (":".join(reversed(cell)) for cell in product(*reversed(labels)))
+        _place(compiler, parts, columns.start, dense, sparse)
+        inputs = tuple(dict.fromkeys(name for variable, _ in parts for name in variable.inputs))
+        is_factor = all(variable.levels is not None for variable, _ in parts)
+        terms.append(TermColumns(term, columns, inputs, is_factor, is_factor and not any(skips)))
+    response = compiler.number(formula.response)
+    if with_response:
+        dense.append((response, len(names)))
+    checked = [step for variable in variables.values() for step in (*variable.steps, *variable.probes)]
+    program = compiler.build([*(step for row in (*dense, *sparse) for step in row[:-1]), *checked])
+    return Layout(
+        Blueprint.of(formula, compiler.learned),
+        formula,
+        tuple(variables.values()),
+        tuple(terms),
+        tuple(names),
+        program,
+        np.array([(program.registers[step], column) for step, column in dense], np.int64),
+        np.array([(*program.locate(steps), column) for *steps, column in sparse], np.int64).reshape(-1, 3),
+    )
+
+
+def _variable(compiler: Compiler, node: Node) -> Variable:
+    value, probes = compiler.variable(node), probes_of(compiler, node)
+    if isinstance(value, Basis) or value.type in ("number", "date"):
+        return Variable(node, probes, probes)
+    factor = Value("text", value.step, value.levels or BOOLEAN_LEVELS)
+    levels = compiler.learn_levels(
+        node.text, lambda: (v for v, n in zip(factor.levels, compiler.counts(factor)) if n)
+    )
+    numbers = {level: number for number, level in enumerate(levels)}
+    code = compiler.lookup(factor.step, [numbers.get(level, np.nan) for level in factor.levels])
+    return Variable(node, (code,), probes, levels)
+
+
+def _skipped_levels(formula: Formula, variables: dict[str, Variable]) -> list[list[int]]:
+    """For each variable of each term, 1 if it drops its reference level, else 0.
+
+    A factor drops it when the rest of the term is already in the model. Without an intercept, the first such
+    factor keeps it. A lone level is kept too, to be reported as aliased.
+    """
+    holding: dict[str, list[frozenset[str]]] = defaultdict(list)
+    result, owed = [], not formula.intercept
+    for term in formula.terms:
+        key, skips = term.key, []
+        for node in term.variables:
+            rest = key - {node.text}
+            skip = len(variables[node.text].levels or ()) > 1 and (
+                not rest or any(rest <= earlier for earlier in holding[min(rest)])
+            )
+            skips.append(int(skip and not owed))
+            owed = owed and not skip
+        for text in key:
+            holding[text].append(key)
+        result.append(skips)
+    return result
+
+
+def _labels(variable: Variable, skip: int) -> list[str]:
+    text = variable.node.text
+    if variable.levels is not None:
+        return [f"{text}[{level}]" for level in variable.levels[skip:]]
+    return [text] if len(variable.steps) == 1 else [f"{text}[{n + 1}]" for n in range(len(variable.steps))]
+
+
+def _place(
+    compiler: Compiler,
+    parts: list[tuple[Variable, int]],
+    start: int,
+    dense: list[tuple[int, int]],
+    sparse: list[tuple[int, int, int]],
+) -> None:
+    """Add a term's entries. Its first variable varies fastest."""
+    as_codes = prod(len(v.levels) - skip for v, skip in parts if v.levels) > _MOST_DENSE_CELLS
+    choices, offsets, stride = [], [], 1
+    for variable, skip in parts:
+        steps, count = list(variable.steps), len(variable.levels or variable.steps)
+        if variable.levels and as_codes:
+            offsets.append(
+                compiler.lookup(steps[0], [np.nan] * skip + list(range(0, (count - skip) * stride, stride)))
+            )
+        else:
+            if variable.levels:
+                steps = [compiler.lookup(steps[0], indicator) for indicator in np.eye(count)[skip:]]
+            choices.append([(step, n * stride) for n, step in enumerate(steps)])
+        stride *= count - skip
+    for chosen in product(*choices):
+        steps, column = [step for step, _ in chosen], start + sum(offset for _, offset in chosen)
+        value = reduce(lambda a, b: compiler.emit(Op.MULTIPLY, a, b), steps or [compiler.constant(1)])
+        if as_codes:
+            sparse.append((value, reduce(lambda a, b: compiler.emit(Op.ADD, a, b), offsets), column))
+        else:
+            dense.append((value, column))

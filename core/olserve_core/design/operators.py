@@ -1,0 +1,101 @@
+"""Arithmetic, comparison and logic, with R's treatment of missing values."""
+
+from functools import reduce
+
+import numpy as np
+
+from olserve_core.design.compiler import Compiler, Value
+from olserve_core.design.program import Op
+from olserve_core.errors import InputError
+from olserve_core.formula import Call, Chain, Literal, Name, Node
+from olserve_core.spellings import ColumnType, Spelling, read_cell
+
+_ARITHMETIC = {
+    "+": Op.ADD,
+    "-": Op.SUBTRACT,
+    "*": Op.MULTIPLY,
+    "/": Op.DIVIDE,
+    "^": Op.POWER,
+    "%%": Op.MODULO,
+}
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+
+def compile_chain(compiler: Compiler, node: Chain) -> Value:
+    operator, operand = node.rest[0]
+    if operator in _MIRRORED:
+        return Value("boolean", _compare(compiler, node.first, operator, operand))
+    if operator == "%in%" and len(node.rest) == 1:
+        matches = [_compare(compiler, node.first, "==", item) for item in members(operand)]
+        found = reduce(lambda a, b: _either(compiler, a, b), matches, compiler.constant(0))
+        return Value("boolean", compiler.emit(Op.FILL, found, compiler.constant(0)))
+    if operator in ("&", "|"):
+        steps = [truth(compiler, part) for part in (node.first, *(operand for _, operand in node.rest))]
+        if operator == "&":
+            return Value("boolean", reduce(lambda a, b: compiler.emit(Op.AND, a, b), steps))
+        return Value("boolean", reduce(lambda a, b: _either(compiler, a, b), steps))
+    step, is_date = compiler.number(node.first), compiler.type_of(node.first) == "date"
+    for operator, operand in node.rest:
+        if operator == "%/%":
+            step = compiler.emit(Op.FLOOR, compiler.emit(Op.DIVIDE, step, compiler.number(operand)))
+        elif operator in _ARITHMETIC:
+            step = compiler.emit(_ARITHMETIC[operator], step, compiler.number(operand))
+        else:
+            raise operand.error("invalid_formula", f"'{operator}' has no meaning inside an expression here.")
+        is_date = operator in "+-" and is_date != (compiler.type_of(operand) == "date")
+    return Value("date" if is_date else "number", step)
+
+
+def members(node: Node) -> tuple[Node, ...]:
+    """The items of `c(...)`, or the one item given bare."""
+    return node.arguments if isinstance(node, Call) and node.function == "c" else (node,)
+
+
+def truth(compiler: Compiler, node: Node) -> int:
+    """The step of a condition. A number is true unless it is 0."""
+    step = compiler.number(node)
+    if compiler.type_of(node) == "boolean":
+        return step
+    return negate(compiler, compiler.emit(Op.EQUAL, step, compiler.constant(0)))
+
+
+def negate(compiler: Compiler, step: int) -> int:
+    return compiler.emit(Op.SUBTRACT, compiler.constant(1), step)
+
+
+def literal_as(compiler: Compiler, literal: Literal, beside: Node) -> float | str | None:
+    """A literal read as a cell of the column that it meets, so that `day > "2024-06-01"` compares dates."""
+    kind: ColumnType = compiler.type_of(beside)
+    if isinstance(literal.value, str) == (kind == "text") or literal.value is None:
+        return literal.value
+    spelling = compiler.input(beside).spelling if isinstance(beside, Name) else Spelling()
+    try:
+        return read_cell(literal.value, kind, spelling)
+    except InputError as error:
+        raise literal.error("wrong_type", f"{beside.text} holds {kind} values. {error.message}") from None
+
+
+def _either(compiler: Compiler, a: int, b: int) -> int:
+    return negate(compiler, compiler.emit(Op.AND, negate(compiler, a), negate(compiler, b)))
+
+
+def _compare(compiler: Compiler, left: Node, operator: str, right: Node) -> int:
+    if isinstance(left, Literal) and not isinstance(right, Literal):
+        left, operator, right = right, _MIRRORED[operator], left
+    if isinstance(right, Literal):
+        given = literal_as(compiler, right, left)
+        if given is None:
+            raise right.error("invalid_formula", "nothing compares with a missing value. Use is.na().")
+        if isinstance(given, str):
+            return compiler.test(left, operator, given)
+        a, b = compiler.number(left), compiler.constant(float(given))
+    elif compiler.type_of(left) == compiler.type_of(right) == "text":
+        values = compiler.value(left), compiler.value(right)
+        rank = {level: number for number, level in enumerate(sorted({*values[0].levels, *values[1].levels}))}
+        a, b = (compiler.lookup(v.step, np.array([rank[level] for level in v.levels])) for v in values)
+    else:
+        a, b = compiler.number(left), compiler.number(right)
+    if operator in (">", "<="):
+        a, b = b, a
+    step = compiler.emit(Op.EQUAL if operator in ("==", "!=") else Op.LESS, a, b)
+    return negate(compiler, step) if operator in ("!=", "<=", ">=") else step

@@ -1,0 +1,126 @@
+"""A design: a layout on chosen rows of a table. It is read block by block, and never held whole."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from olserve_core.design.blocks import Block, gather
+from olserve_core.design.compiler import Compiler
+from olserve_core.design.language import LANGUAGE
+from olserve_core.design.layout import Layout, lay_out
+from olserve_core.design.source import Bound, Source
+from olserve_core.formula import Formula, Term
+from olserve_core.parallel import map_spans
+from olserve_core.progress import Progress, silent
+
+T = TypeVar("T")
+
+_SHIFT_SAMPLE = 255
+
+
+@dataclass(frozen=True)
+class Design:
+    """`rows` index the table, and `weights` (all positive) line up with them. A position indexes `rows`.
+
+    Subtracting a shift from the columns changes only the intercept, and saves the digits that a large mean
+    would take. `shift` does so for every dense column. `exact_shift` does so only where nothing is rounded.
+    """
+
+    layout: Layout
+    source: Source
+    bound: Bound
+    rows: np.ndarray
+    weights: np.ndarray | None
+    shift: np.ndarray
+    exact_shift: np.ndarray
+
+    @classmethod
+    def of(cls, layout: Layout, source: Source, rows: np.ndarray, weights: np.ndarray | None) -> "Design":
+        bound = source.bind(layout.program, layout.blueprint.learned.inputs)
+        shift, exact_shift = np.zeros((2, layout.width))
+        if layout.formula.intercept:
+            registers, columns = layout.dense[1:].T
+            sample = np.sort(bound.compute(spread_over(rows, _SHIFT_SAMPLE), registers), axis=1)
+            shift[columns] = median = sample[:, sample.shape[1] // 2]
+            exact_shift[columns] = np.where(4 * (sample[:, -1] - sample[:, 0]) < np.abs(median), median, 0)
+        return cls(layout, source, bound, rows, weights, shift, exact_shift)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: np.ndarray) -> "Design":
+        """Some of the rows, with the same columns and shifts, so that their cross-products can be combined."""
+        weights = None if self.weights is None else self.weights[positions]
+        return replace(self, rows=self.rows[positions], weights=weights)
+
+    def with_terms(self, terms: Sequence[Term]) -> "Design":
+        """Other terms of the same variables on the same rows, coded afresh. Nothing is learned again."""
+        old = self.layout.formula
+        compiler = Compiler(LANGUAGE, self.layout.blueprint.learned, self.source, self.rows)
+        layout = lay_out(compiler, Formula(old.response, old.intercept, tuple(terms)))
+        return Design.of(layout, self.source, self.rows, self.weights)
+
+    def map(
+        self,
+        work: Callable[[Iterator[Block]], T],
+        shift: np.ndarray,
+        scale: np.ndarray | None = None,
+        progress: Progress = silent,
+        most: int = 16,
+    ) -> list[T]:
+        """Give `work` the blocks of each span of rows, in threads. A block lasts only until the next."""
+
+        def blocks(slices: Iterator[slice]) -> Iterator[Block]:
+            block = None
+            for positions, registers in self.bound.registers(self.rows, slices):
+                block = gather(
+                    self.layout,
+                    registers,
+                    positions,
+                    shift,
+                    None if scale is None else scale[positions],
+                    block,
+                )
+                yield block
+
+        return map_spans(
+            lambda slices: work(blocks(slices)), len(self), self.layout.program.width, progress, most
+        )
+
+    def each_row(
+        self,
+        compute: Callable[[Block], np.ndarray],
+        shift: np.ndarray,
+        *shape: int,
+        progress: Progress = silent,
+    ) -> np.ndarray:
+        """Stack what `compute` gives for each block: an array of `shape` for every row."""
+        result = np.empty((len(self), *shape))
+
+        def work(blocks: Iterator[Block]) -> None:
+            for block in blocks:
+                result[block.positions] = compute(block)
+
+        self.map(work, shift, progress=progress)
+        return result
+
+    def times(self, matrix: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """([1, X, y] - shift) @ matrix, without weights."""
+        return self.each_row(lambda block: block.times(matrix), shift, matrix.shape[1])
+
+    def matrix(self, shift: np.ndarray) -> np.ndarray:
+        """[1, X, y] - shift as one dense array, without weights. For small designs."""
+        return self.each_row(lambda block: block.matrix(self.layout.width), shift, self.layout.width)
+
+    def response(self) -> np.ndarray:
+        """The response on the model's scale."""
+        return self.bound.compute(self.rows, self.layout.dense[-1:, 0])[0]
+
+
+def spread_over(values: np.ndarray, most: int) -> np.ndarray:
+    """All the values, or `most` of them in order, at steps that no period in the data can follow."""
+    if len(values) <= most:
+        return values
+    return values[np.sort(np.arange(most) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)]

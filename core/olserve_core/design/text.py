@@ -1,0 +1,43 @@
+"""Questions that a formula can ask of a text cell without knowing the column's levels."""
+
+import csv
+import operator
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+_json_list = msgspec.json.Decoder(list[str | int | float | bool | None])
+
+_COMPARISONS: dict[str, Callable[[str, str], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def items_of(text: str) -> frozenset[str]:
+    """The members of a list written as `["a", "b"]`, `['a', 'b']`, `{a,"b c"}`, `a, b`, `a; b` or `a|b`."""
+    try:
+        return frozenset(map(str, _json_list.decode(text)))
+    except msgspec.DecodeError:
+        inner = " ".join(text.strip("[]{} ").splitlines())[: csv.field_size_limit()]
+    mark = "'" if inner.startswith("'") else '"'
+    items = next(
+        csv.reader([inner], delimiter=max(",;|", key=inner.count), quotechar=mark, skipinitialspace=True)
+    )
+    return frozenset(item.strip() for item in items) - {""}
+
+
+def answer(text: str, tests: Sequence[tuple[str, str]]) -> list[float]:
+    """Each `(test, argument)` applied to a cell that is not missing."""
+    items = items_of(text) if any(test in ("has", "n_items") for test, _ in tests) else frozenset()
+    return [
+        argument in items if test == "has"
+        else len(items) if test == "n_items"
+        else 0.0 if test == "present"
+        else _COMPARISONS[test](text, argument)
+        for test, argument in tests
+    ]  # fmt: skip

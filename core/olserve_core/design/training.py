@@ -1,0 +1,190 @@
+"""From a formula and a table to a design: choosing the rows, and learning the blueprint from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+from numba import njit
+
+from olserve_core.design.blueprint import Learned
+from olserve_core.design.compiler import Compiler
+from olserve_core.design.language import LANGUAGE, evaluate
+from olserve_core.design.layout import lay_out, probes_of
+from olserve_core.design.rows import Design
+from olserve_core.design.source import Source
+from olserve_core.errors import InputError, listing
+from olserve_core.formula import Formula, Node, names_in, parse_formula
+from olserve_core.formula.syntax import walk
+from olserve_core.limits import MAX_MAGNITUDE
+from olserve_core.parallel import map_spans
+from olserve_core.progress import Progress, silent
+from olserve_core.table import Data, Table, as_table
+
+_LANES = 64
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Rows left out as incomplete. One row may be counted under several columns."""
+
+    n: int
+    by_column: dict[str, int]
+
+
+def prepare(
+    formula: str | Formula,
+    data: Data,
+    where: str | None = None,
+    weights: str | None = None,
+    group: str | None = None,
+    known: Learned | None = None,
+    progress: Progress = silent,
+) -> tuple[Design, Dropped]:
+    """The design on the complete rows that `where` keeps and that have some weight.
+
+    As in R, transforms learn from a column's own values, and factor levels from the complete rows. What is
+    `known` from an earlier call on the same table is not learned again.
+    """
+    table = as_table(data)
+    if isinstance(formula, str):
+        formula = parse_formula(formula, table.names, (weights, group))
+    if not (formula.intercept or formula.terms):
+        raise InputError("invalid_formula", "The formula has no terms and no intercept. Add one.")
+    if group is not None:
+        table[group]
+    source = Source(table)
+    compiler = Compiler(LANGUAGE, known or Learned(), source, rows_where(where, table))
+    compiler.number(formula.response)
+    probes = {node: probes_of(compiler, node) for node in (formula.response, *formula.variables)}
+    rows, by_column, n_dropped = compiler.rows, {}, 0
+    if weights is not None:
+        given = _weights(table, weights, rows)
+        by_column[weights] = n_dropped = int(np.isnan(given).sum())
+        rows = rows[given > 0]
+    complete = _scan(compiler, source, [step for steps in probes.values() for step in steps], rows, progress)
+    if not complete.all():
+        compiler.rows = rows[~complete]
+        by_column |= _blame(compiler, table, probes)
+        rows, n_dropped = rows[complete], n_dropped + len(compiler.rows)
+    dropped = Dropped(
+        n_dropped, dict(sorted(((c, n) for c, n in by_column.items() if n), key=lambda i: -i[1]))
+    )
+    if not len(rows):
+        causes = listing([f"'{column}' is missing in {n:,}" for column, n in dropped.by_column.items()])
+        raise InputError("no_rows", f"No row is left to fit: {causes or 'every weight is zero'}.")
+    compiler.rows = rows
+    layout = lay_out(compiler, formula)
+    return Design.of(layout, source, rows, None if weights is None else table[weights].values[rows]), dropped
+
+
+def rows_where(where: str | None, table: Table) -> np.ndarray:
+    """The rows for which a condition is true, and not false or missing."""
+    rows = np.arange(table.n_rows)
+    if where is not None:
+        try:
+            condition = evaluate(where, table)
+        except InputError as error:
+            error.message = f"In where: {error.message}"
+            raise
+        if condition.type != "boolean":
+            raise InputError("wrong_type", "where must be a condition, such as 'price > 0'.")
+        rows = np.flatnonzero(condition.values == 1)
+    if not len(rows):
+        raise InputError(
+            "no_rows", "The dataset has no rows." if where is None else f"No row satisfies '{where}'."
+        )
+    return rows
+
+
+def _weights(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
+    column = table[name]
+    if column.reading.refusal or column.type not in ("number", "boolean"):
+        raise InputError(
+            "invalid_weights", column.reading.refusal or f"The weights '{name}' must be numbers."
+        )
+    values = column.values[rows]
+    if (bad := (values < 0) | (values > MAX_MAGNITUDE)).any():
+        message = f"The weights '{name}' are negative or too large in {_row_numbers(rows[bad])}. Exclude them with where."
+        raise InputError("invalid_weights", message)
+    return values
+
+
+def _scan(
+    compiler: Compiler, source: Source, probes: list[int], rows: np.ndarray, progress: Progress
+) -> np.ndarray:
+    """Which rows have every probe finite. Also records each numeric input's range over those rows."""
+    program, inputs = compiler.build(probes), compiler.learned.inputs
+    bound, checked = source.bind(program, inputs), program.locate(probes)
+    ranged = [n for n, feed in enumerate(program.feeds) if inputs[feed.column].type in ("number", "date")]
+    complete, registers = np.empty(len(rows), bool), np.array(ranged, np.int64)
+
+    def work(blocks: Iterator[slice]) -> np.ndarray:
+        extremes = np.full((2, len(ranged), _LANES), np.inf)
+        for block, x in bound.registers(rows, blocks):
+            _inspect(x, checked, registers, complete[block], extremes)
+        return extremes.min(axis=2)
+
+    lows, negated_highs = np.min(map_spans(work, len(rows), program.width, progress), axis=0).tolist()
+    for register, low, negated_high in zip(ranged, lows, negated_highs):
+        if np.isfinite(low + negated_high):
+            name = program.feeds[register].column
+            inputs[name] = replace(inputs[name], low=low, high=-negated_high)
+    return complete
+
+
+@njit(cache=True, nogil=True)
+def _inspect(
+    x: np.ndarray, checked: np.ndarray, ranged: np.ndarray, complete: np.ndarray, extremes: np.ndarray
+) -> None:
+    """`extremes` keeps running minima of x and -x in lanes, which vectorises where one minimum would not."""
+    n = len(complete)
+    poison = np.zeros(n)
+    for register in checked:
+        for r in range(n):
+            poison[r] = poison[r] if abs(x[register, r]) <= MAX_MAGNITUDE else np.nan
+    for r in range(n):
+        complete[r] = poison[r] == 0
+    for j in range(len(ranged)):
+        low, negated_high = extremes[0, j], extremes[1, j]
+        for start in range(0, n, _LANES):
+            values, marks = x[ranged[j], start:n], poison[start:]
+            for lane in range(min(_LANES, n - start)):
+                value = values[lane] + marks[lane]
+                low[lane] = value if value < low[lane] else low[lane]
+                negated_high[lane] = -value if -value < negated_high[lane] else negated_high[lane]
+
+
+def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]) -> dict[str, int]:
+    """Count the compiler's unusable rows by missing column. One that no missing value explains is an error."""
+    rows, blamed, failed = compiler.rows, dict[str, np.ndarray](), {}
+    for node, steps in probes.items():
+        values = compiler.compute(*steps)
+        if (lost := ~(np.abs(values) <= MAX_MAGNITUDE).all(axis=0)).any():
+            failed[node] = lost
+            for name in {name.name for name in names_in(node)}:
+                column = table[name]
+                missing = replace(column, values=column.values[rows]).missing()
+                blamed[name] = blamed.get(name, False) | (lost & missing)
+            if any(
+                part.text == "NA" for part in walk(node)
+            ):  # ifelse(test, NA, x) marks rows as missing on purpose
+                blamed[node.text] = np.isnan(values).any(axis=0)
+    explained = np.logical_or.reduce([np.zeros(len(rows), bool), *blamed.values()])
+    for node, lost in failed.items():
+        if (lost & ~explained).any():
+            _refuse(node, rows[lost & ~explained])
+    return {name: int(mask.sum()) for name, mask in blamed.items()}
+
+
+def _refuse(node: Node, rows: np.ndarray) -> NoReturn:
+    column = next((name.text for name in names_in(node)), "x")
+    raise node.error(
+        "not_finite",
+        f"{node.text} is undefined, infinite or beyond {MAX_MAGNITUDE:g} in {_row_numbers(rows)}. "
+        f'Correct the data, or exclude such rows with a condition like "where": "{column} > 0".',
+    )
+
+
+def _row_numbers(rows: np.ndarray) -> str:
+    return f"row{'s' * (len(rows) > 1)} {listing(rows + 1)}"

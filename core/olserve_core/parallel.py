@@ -1,0 +1,88 @@
+"""Threaded passes over row blocks."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from olserve_core.progress import Progress, silent
+
+T = TypeVar("T")
+
+_BLOCK_CELLS = 1 << 17
+_SPAN_CELLS = 1 << 20
+_blas_lock = threading.Lock()
+_blas_users: list[Callable[[], None]] = []
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def block_rows(width: int) -> int:
+    """Rows that keep a block of this width in cache, yet long enough for BLAS to reach its speed."""
+    rows = min(max(_BLOCK_CELLS // max(width, 1) // 64 * 64, 1024), 16_384)
+    return rows + 8  # so that the columns of a row fall in different cache sets
+
+
+def map_spans(
+    work: Callable[[Iterator[slice]], T], n_rows: int, width: int, progress: Progress = silent, most: int = 16
+) -> list[T]:
+    """Cut the rows into spans, and give `work` each span's blocks in a thread. Results are in row order.
+
+    The cuts depend on the data's shape alone, so sums do not depend on the machine's cores.
+    """
+    size = block_rows(width)
+    blocks = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    n_spans = min(most, len(blocks), n_rows * width // _SPAN_CELLS)
+    if n_spans < 2:
+        return [work(_reporting(blocks, progress))]
+    n_spans -= n_spans % 2
+    done: list[slice] = []
+    stop = threading.Event()
+
+    def span(index: int) -> Iterator[slice]:
+        for block in blocks[index * len(blocks) // n_spans : (index + 1) * len(blocks) // n_spans]:
+            if stop.is_set():
+                return
+            yield block
+            done.append(block)
+
+    with single_threaded_blas(), ThreadPoolExecutor(min(core_count(), n_spans)) as pool:
+        futures = [pool.submit(work, span(index)) for index in range(n_spans)]
+        try:
+            while wait(futures, timeout=0.25).not_done:
+                progress(len(done) / len(blocks))
+        finally:
+            stop.set()
+    return [future.result() for future in futures]
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS off the cores that our own threads fill. The setting is global, so the last one out restores it."""
+    with _blas_lock:
+        _blas_users.append(_blas_users[0] if _blas_users else _blas().limit(limits=1).restore_original_limits)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            restore = _blas_users.pop()
+            if not _blas_users:
+                restore()
+
+
+def _reporting(blocks: list[slice], progress: Progress) -> Iterator[slice]:
+    for index, block in enumerate(blocks):
+        progress(index / len(blocks))
+        yield block
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
