@@ -1,0 +1,48 @@
+"""Arithmetic on pairs of floats whose sum carries about 32 digits, for use inside kernels."""
+
+from typing import Any
+
+from numba import njit, types
+from numba.extending import intrinsic
+
+Pair = tuple[float, float]
+
+
+@intrinsic
+def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c with one rounding."""
+    signature = types.float64(types.float64, types.float64, types.float64)
+    return signature, lambda context, builder, signature, arguments: builder.fma(*arguments)
+
+
+@njit(cache=True, error_model="numpy")
+def add(a: float, a_low: float, b: float, b_low: float) -> Pair:
+    """Also takes arrays."""
+    rough = a + b
+    part = rough - a
+    error = (a - (rough - part)) + (b - part) + (a_low + b_low)
+    total = rough + error
+    return total, error - (total - rough)
+
+
+@njit(cache=True, error_model="numpy")
+def add_product(total: float, total_low: float, a: float, b: float) -> Pair:
+    """total + a * b for plain floats a and b."""
+    return add(total, total_low, a * b, _fma(a, b, -(a * b)))
+
+
+@njit(cache=True, error_model="numpy")
+def subtract_product(total: float, total_low: float, a: float, a_low: float, b: float, b_low: float) -> Pair:
+    return add(total, total_low, -(a * b), -_fma(a_low, b, _fma(a, b_low, _fma(a, b, -(a * b)))))
+
+
+@njit(cache=True, error_model="numpy")
+def divide(a: float, a_low: float, b: float, b_low: float) -> Pair:
+    rough = a / b
+    return add(rough, 0.0, subtract_product(a, a_low, rough, 0.0, b, b_low)[0] / b, 0.0)
+
+
+@njit(cache=True, error_model="numpy")
+def square_root(a: float, a_low: float) -> Pair:
+    rough = a**0.5
+    return add(rough, 0.0, subtract_product(a, a_low, rough, 0.0, rough, 0.0)[0] / (2 * rough), 0.0)

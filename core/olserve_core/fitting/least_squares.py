@@ -1,0 +1,85 @@
+"""Choosing the precision that a design needs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from olserve_core.design import Block, Design
+from olserve_core.design.rows import spread_over
+from olserve_core.fitting.cholesky import ALIAS_TOLERANCE, Solution, solve
+from olserve_core.fitting.gram import cross_products
+from olserve_core.progress import Progress, portion, silent
+
+_SMALL_WORK = 2e7
+"""Precise products that take about 10 ms."""
+_EXACT_LEVERAGE_WORK = 5e8
+_LEVERAGE_SAMPLE = 4096
+
+
+def least_squares(design: Design, progress: Progress = silent) -> Solution:
+    """Fit all the design's terms. Plain floats serve only a large design on which they prove accurate."""
+    columns = design.layout.columns_of()
+    if not is_small(design):
+        gram = cross_products(design, progress=portion(progress, 0, 0.3))
+        solution = solve(gram, columns, portion(progress, 0.3, 0.4))
+        if is_accurate(solution) and _dependencies_hold(design, solution):
+            return solution
+    gram = cross_products(design, precise=True, progress=portion(progress, 0.4, 0.8))
+    return solve(gram, columns, portion(progress, 0.8, 1))
+
+
+def is_small(design: Design) -> bool:
+    """Whether a precise Gram costs too little to think about."""
+    q, s = len(design.layout.dense), len(design.layout.sparse)
+    return len(design) * (q * q / 2 + 4 * s * (q + s)) + design.layout.width**3 / 6 < _SMALL_WORK
+
+
+def is_accurate(solution: Solution) -> bool:
+    """Whether the kept columns' estimates have about 12 digits, or 10 where more would be very slow."""
+    if solution.gram.precise:
+        return True
+    limit = 1e4 if solution.rank <= 500 else 1e6
+    return solution.inflation < limit and solution.rss > 1e-6 * solution.gram.norms[-1]
+
+
+def leverages(design: Design, solution: Solution, progress: Progress = silent) -> np.ndarray:
+    """x'(X'WX)⁻¹x for each row. Times the row's weight, that is its hat value."""
+
+    def compute(block: Block) -> np.ndarray:
+        coordinates = block.times(solution.inverse)
+        return np.einsum("ij,ij->i", coordinates, coordinates)
+
+    return design.each_row(compute, solution.gram.shift, progress=progress)
+
+
+def residuals(design: Design, solution: Solution) -> np.ndarray:
+    """y - ŷ on the model's scale, without weights."""
+    return design.times(solution.residual_vector, solution.gram.shift)[:, 0]
+
+
+def leverage_limit(design: Design, solution: Solution) -> float:
+    """The largest leverage in training. Where that would cost as much as the fit, twice a sample's largest."""
+    layout = design.layout
+    work = len(design) * solution.rank * (len(layout.dense) + 8 * len(layout.sparse))
+    if work < _EXACT_LEVERAGE_WORK or len(design) <= _LEVERAGE_SAMPLE:
+        return float(leverages(design, solution).max()) * (1 + 1e-6)
+    return 2 * float(
+        leverages(design.take(spread_over(np.arange(len(design)), _LEVERAGE_SAMPLE)), solution).max()
+    )
+
+
+def _dependencies_hold(design: Design, solution: Solution) -> bool:
+    """Confirm on the rows themselves the dependencies that a plain Gram can only suspect."""
+    norms = solution.gram.norms[solution.aliased]
+    if not norms.any():
+        return True
+    vectors = solution.null_vectors[:, norms > 0]
+
+    def work(blocks: Iterator[Block]) -> np.ndarray:
+        return sum(
+            (np.square(block.times(vectors)).sum(axis=0) for block in blocks), np.zeros(vectors.shape[1])
+        )
+
+    scale = None if design.weights is None else np.sqrt(design.weights)
+    remainders = sum(design.map(work, solution.gram.shift, scale))
+    return bool(np.all(remainders <= ALIAS_TOLERANCE**2 * norms[norms > 0]))
