@@ -1,0 +1,62 @@
+"""From a recipe and a table to a model."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from olserve_core.design import Design, Dropped
+from olserve_core.errors import InputError, Notice
+from olserve_core.fitting import least_squares, residuals
+from olserve_core.fitting.least_squares import leverage_limit
+from olserve_core.fitting.summary import classical_covariance, coefficient_table, fit_statistics, fit_warnings
+from olserve_core.model import Model, Summary
+from olserve_core.prediction.response import ResidualLaw, proven_inverse
+from olserve_core.progress import Progress, portion, silent
+from olserve_core.recipe import Recipe
+from olserve_core.table import Data
+
+
+def fit(formula: str, data: Data, *, progress: Progress = silent, **options: Any) -> Model:
+    """Fit an R formula to a DataFrame or an Arrow table. The options are the fields of `Recipe`."""
+    recipe = Recipe(formula, **options)
+    design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.2))
+    return estimate(recipe, design, dropped, formula, progress=portion(progress, 0.2, 1))
+
+
+def estimate(
+    recipe: Recipe,
+    design: Design,
+    dropped: Dropped,
+    formula: str,
+    warnings: Iterable[Notice] = (),
+    progress: Progress = silent,
+) -> Model:
+    """Fit all of a design's terms: those of the recipe's formula, or those that it chose."""
+    layout = design.layout
+    solution = least_squares(design, progress)
+    if recipe.covariance != "classical":
+        raise InputError("invalid_request", "Only classical errors are available.")
+    covariance = classical_covariance(solution, layout.formula.intercept)
+    statistics = fit_statistics(design, dropped, solution, covariance)
+    notices = [
+        *warnings,
+        *layout.formula.warnings,
+        *fit_warnings(layout, solution, statistics),
+        *covariance.warnings,
+    ]
+    inverse = proven_inverse(design)
+    if inverse.column is None:
+        message = (
+            f"{layout.blueprint.response} cannot be turned back into one column, so predictions are of it."
+        )
+        notices.append(Notice("response_not_inverted", message))
+    table = coefficient_table(layout, solution, covariance, recipe.level)
+    return Model(
+        recipe,
+        Summary(formula, tuple(term.label for term in layout.terms), table, statistics, tuple(notices)),
+        layout.blueprint,
+        solution.gram,
+        design.source.table.names,
+        leverage_limit(design, solution),
+        robust_root=None if recipe.covariance == "classical" else covariance.root,
+        residual_law=ResidualLaw.of(residuals(design, solution), design.weights) if inverse.steps else None,
+    )

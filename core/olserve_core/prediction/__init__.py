@@ -1,0 +1,1 @@
+"""Pricing rows from a stored model, with no dataset at hand."""

@@ -1,0 +1,52 @@
+"""Intervals from out-of-fold residuals, in bands of the predicted value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+_SCORES = np.linspace(-4, 4, 161)
+"""The normal scores at which each band's residual quantiles are kept."""
+_BAND_ROWS = 400
+_MOST_BANDS = 6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`quantiles[b]` describes the residuals of predictions near `centres[b]`, both on the model's scale."""
+
+    GRID: ClassVar[int] = len(_SCORES)
+    centres: np.ndarray
+    quantiles: np.ndarray
+
+    @classmethod
+    def of(cls, predicted: np.ndarray, residuals: np.ndarray) -> "Calibration":
+        n_bands = int(np.clip(len(predicted) // _BAND_ROWS, 1, _MOST_BANDS))
+        bands = np.array_split(np.argsort(predicted), n_bands)
+        centres = np.array([np.median(predicted[band]) for band in bands])
+        return cls(centres, np.array([_quantiles(residuals[band]) for band in bands]))
+
+    def margins(self, linear: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """What to add to predictions for their lower and upper bounds."""
+        lower, upper = self._at_level(level)
+        return np.interp(linear, self.centres, lower), np.interp(linear, self.centres, upper)
+
+    @cached_property
+    def _at_level(self) -> Callable[[float], np.ndarray]:
+        @lru_cache(16)
+        def bounds(level: float) -> np.ndarray:
+            score = special.ndtri((1 + level) / 2)
+            lower, upper = np.array([np.interp([-score, score], _SCORES, band) for band in self.quantiles]).T
+            return np.array([np.minimum(lower, 0), np.maximum(upper, 0)])  # an interval holds its value
+
+        return bounds
+
+
+def _quantiles(residuals: np.ndarray) -> np.ndarray:
+    """The ranks (n + 1)p of conformal prediction. Past the last residual, the tail goes on as a normal one."""
+    reach = max(-special.ndtri(1 / (len(residuals) + 1)), 0.1)
+    inside = np.quantile(residuals, special.ndtr(_SCORES), method="weibull")
+    return inside * np.maximum(np.abs(_SCORES) / reach, 1)

@@ -1,0 +1,189 @@
+"""A model compiled for pricing rows."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from olserve_core.design import TermColumns
+from olserve_core.design.factors import label_of
+from olserve_core.errors import InputError, Notice, listing
+from olserve_core.fitting import Solution, solve
+from olserve_core.fitting.summary import t_quantile
+from olserve_core.prediction import scorer as flags
+from olserve_core.prediction.cells import Cells, Reader
+from olserve_core.prediction.explanation import explain
+from olserve_core.prediction.results import Options, Predictions
+from olserve_core.prediction.scorer import FLAGS, LINEAR, LOWER, UPPER, Scorer
+from olserve_core.prediction.unknowns import Inspector
+
+if TYPE_CHECKING:
+    from olserve_core.model import Model
+
+LEAST_EXPLAINED_SHARE = 0.25
+_REDUCED_CACHE_BYTES = 32 << 20
+
+_t_quantile = lru_cache(1024)(t_quantile)
+_USE_REDUCE = 'Send a known value, or "unknown": "reduce" to price the row without it.'
+_TOO_LITTLE = "Without that, the model keeps under a quarter of what it explains, so the row is not priced."
+_HIGH_LEVERAGE = Notice(
+    "out_of_range", "Each value is in range, but training had no such combination of them."
+)
+_NOT_ESTIMABLE = Notice(
+    "not_estimable",
+    "The row breaks a relation that held in all training rows (see the aliased coefficients), so its value is arbitrary.",
+)
+_NEGATIVE = Notice("negative_prediction", "The value is negative, and no training response was.")
+_NO_INTERVAL = Notice("undefined_interval", "The interval is unbounded, or the model's errors are undefined.")
+_NO_VALUE = Notice(
+    "out_of_domain", "The row is so far out that the response's transform gives no value for it."
+)
+
+
+class Predictor:
+    def __init__(self, model: "Model") -> None:
+        self.reader = Reader(model.layout)
+        self._model, self._layout, self._inverse = model, model.layout, model.inverse
+        self._inspector = Inspector(model.layout, model.dataset_columns)
+        self._full = self._scorer(model.layout.terms, model.solution, model.robust_root)
+        self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
+        self._default_unknown = "error"
+
+    def predict(self, cells: Cells, options: Options) -> Predictions:
+        if not 0 < options.level < 1:
+            raise InputError("invalid_request", "level must be between 0 and 1, such as 0.95.")
+        if options.interval == "calibrated" and self._model.calibration is None:
+            message = 'This model has no calibrated intervals. Fit it again with "calibrate": true.'
+            raise InputError("not_calibrated", message)
+        out, n_flagged = self._score(self._full, cells.feeds, options)
+        result = Predictions(out[LINEAR])
+        if options.interval != "none":
+            result.lower, result.upper = out[LOWER], out[UPPER]
+        spread: float | np.ndarray = 1.0
+        if n_flagged or options.explain:
+            spread = self._review(cells, options, out, result)
+        if self._inverse.steps:
+            self._to_units(out, spread, result)
+        elif result.upper is not None and not self._full.has_errors:
+            self._note_undefined(out, result)
+        return result
+
+    def _score(self, scorer: Scorer, feeds: np.ndarray, options: Options) -> tuple[np.ndarray, int]:
+        if options.interval in ("confidence", "prediction"):
+            scale = _t_quantile(options.level, scorer.solution.df_residual)
+            return scorer.score(feeds, scale, scorer.sigma**2 if options.interval == "prediction" else 0.0)
+        out, n_flagged = scorer.score(feeds, 0.0, 0.0)
+        if options.interval == "calibrated" and self._model.calibration:
+            margins = self._model.calibration.margins(out[LINEAR], options.level)
+            out[LOWER:FLAGS] = out[LINEAR] + (
+                margins if scorer is self._full else np.multiply(margins, self._widening(scorer))
+            )
+        return out, n_flagged
+
+    def _review(self, cells: Cells, options: Options, out: np.ndarray, result: Predictions) -> np.ndarray:
+        """Reduce or fail the rows with unknown fields, then warn and explain. Returns each row's `_widening`."""
+        spread, unknown = np.ones(len(cells.feeds)), out[FLAGS] % 2 == flags.UNKNOWN
+        self._annotate(self._full, np.flatnonzero(~unknown), cells, options, out, result)
+        reducing = (options.unknown or self._default_unknown) == "reduce"
+        for gap, rows in self._inspector.group(cells.feeds, np.flatnonzero(unknown)):
+            scorer = self._reduced(gap.lost) if reducing and gap.reducible else None
+            advice = "" if scorer or not gap.reducible else _TOO_LITTLE if reducing else _USE_REDUCE
+            for row in rows:
+                if scorer is None or self._inspector.has_misspelling(gap, cells, row):
+                    result.errors[row] = self._inspector.error(gap, cells, row, advice)
+            if scorer is not None and (rows := [row for row in rows if row not in result.errors]):
+                out[:, rows], spread[rows] = (
+                    self._score(scorer, cells.feeds[rows], options)[0],
+                    self._widening(scorer),
+                )
+                notice = Notice("reduced", f"Priced by the fit without {gap.in_brief()}.")
+                result.warnings.update((row, [notice]) for row in rows)
+                self._annotate(scorer, np.array(rows), cells, options, out, result)
+        out[:, list(result.errors)] = np.nan
+        return spread
+
+    def _annotate(
+        self,
+        scorer: Scorer,
+        rows: np.ndarray,
+        cells: Cells,
+        options: Options,
+        out: np.ndarray,
+        result: Predictions,
+    ) -> None:
+        flagged = rows[out[FLAGS, rows] > 0]
+        for row, bits in zip(flagged.tolist(), out[FLAGS, flagged].astype(int).tolist()):
+            warnings = result.warnings.setdefault(row, [])
+            if bits & flags.OUT_OF_RANGE:
+                warnings.append(self._out_of_range(scorer, cells.feeds[row]))
+            elif bits & flags.HIGH_LEVERAGE:
+                warnings.append(_HIGH_LEVERAGE)
+            warnings += [
+                n
+                for bit, n in ((flags.NOT_ESTIMABLE, _NOT_ESTIMABLE), (flags.NEGATIVE, _NEGATIVE))
+                if bits & bit
+            ]
+        if options.explain and len(rows):
+            result.explanations.update(zip(rows.tolist(), explain(scorer, self._inverse, cells.feeds[rows])))
+
+    def _out_of_range(self, scorer: Scorer, feeds: np.ndarray) -> Notice:
+        parts = []
+        for feed in ((feeds < scorer.ranges[:, 0]) | (feeds > scorer.ranges[:, 1])).nonzero()[0].tolist():
+            name = self._layout.program.feeds[feed].column
+            kind = self._layout.blueprint.learned.inputs[name].type
+            value, low, high = (
+                label_of(x, kind) for x in (feeds[feed].item(), *scorer.ranges[feed, :2].tolist())
+            )
+            parts.append(f"{name} is {value} (training had {low} to {high})")
+        return Notice("out_of_range", f"Outside the training range: {listing(parts)}.")
+
+    def _to_units(self, out: np.ndarray, spread: float | np.ndarray, result: Predictions) -> None:
+        law, linear = self._model.residual_law, out[LINEAR]
+        assert law is not None
+        with np.errstate(all="ignore"):
+            units = self._inverse(out[:FLAGS])
+            result.mean = law.weights @ self._inverse(linear + law.nodes[:, None] * spread, clamp=False)
+            if self._inverse.bounded:
+                units[LINEAR, units[LINEAR] != self._inverse(linear, clamp=False)] = np.nan
+        result.value, result.linear = units[LINEAR], linear
+        if result.upper is not None:
+            result.lower, result.upper = (
+                np.minimum(units[LOWER], units[UPPER]),
+                np.maximum(units[LOWER], units[UPPER]),
+            )
+        if not np.isfinite(units).all():
+            for row in np.flatnonzero(~np.isfinite(units[LINEAR])).tolist():
+                result.errors.setdefault(row, _NO_VALUE)
+                units[:, row] = linear[row] = result.mean[row] = np.nan
+            if result.upper is not None:
+                self._note_undefined(units, result)
+
+    def _note_undefined(self, out: np.ndarray, result: Predictions) -> None:
+        for row in np.flatnonzero(
+            np.isfinite(out[LINEAR]) & ~np.isfinite(out[LOWER:FLAGS]).all(axis=0)
+        ).tolist():
+            result.warnings.setdefault(row, []).append(_NO_INTERVAL)
+
+    def _widening(self, scorer: Scorer) -> float:
+        """How much wider a reduced fit's residuals are than the full fit's."""
+        return scorer.sigma / self._full.sigma if self._full.sigma > 0 else 1.0
+
+    def _reduce(self, lost: frozenset[str]) -> Scorer | None:
+        """The fit without the terms that need the lost variables, if it keeps enough."""
+        terms = [term for term in self._layout.terms if lost.isdisjoint(term.term.key)]
+        if not terms:
+            return None
+        gram, columns = self._model.gram, self._layout.columns_of(terms)
+        solution, total = solve(gram, columns), solve(gram, self._layout.columns_of([])).rss
+        enough = total - solution.rss >= LEAST_EXPLAINED_SHARE * (total - self._full.solution.rss)
+        return self._scorer(terms, solution) if enough else None
+
+    def _scorer(
+        self, terms: Sequence[TermColumns], solution: Solution, robust_root: np.ndarray | None = None
+    ) -> Scorer:
+        response = self._layout.blueprint.learned.inputs.get(self._inverse.column or "")
+        positive = response is not None and not self._inverse.steps and (response.low or 0) > 0
+        return Scorer(
+            self._layout, terms, solution, self._model.leverage_limit, 0 if positive else -np.inf, robust_root
+        )

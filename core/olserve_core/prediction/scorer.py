@@ -1,0 +1,181 @@
+"""One least-squares fit compiled for pricing: a single kernel call goes from feeds to values and checks."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from olserve_core.design import Layout, TermColumns
+from olserve_core.design.program import run
+from olserve_core.fitting import Solution
+from olserve_core.limits import MAX_MAGNITUDE
+
+UNKNOWN, OUT_OF_RANGE, HIGH_LEVERAGE, NOT_ESTIMABLE, NEGATIVE = 1, 2, 4, 8, 16
+LINEAR, LOWER, UPPER, FLAGS = range(4)
+
+_BLOCK = 120
+_DEPENDENCY_TOLERANCE = 1e-6
+
+
+class Scorer:
+    """Holds `matrix`, whose product with a shifted design row gives all that a prediction needs.
+
+    Its columns are R⁻¹ (for the leverage), the null vectors (for estimability), a robust covariance's root,
+    the coefficients, and last, for explanations, the coefficients split by input column.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        terms: Sequence[TermColumns],
+        solution: Solution,
+        leverage_limit: float,
+        floor: float,
+        robust_root: np.ndarray | None = None,
+    ) -> None:
+        """A value under `floor`, on the model's scale, is flagged as negative."""
+        self.solution, self.terms, self.robust = solution, terms, robust_root is not None
+        self.sigma = solution.sigma
+        self.inputs = tuple(dict.fromkeys(name for term in terms for name in term.inputs))
+        gram, program, aliased = solution.gram, layout.program, solution.aliased
+        spread = np.sqrt(gram.norms[aliased] / gram.hi[0, 0])
+        units = np.where(spread > 0, spread, 1e-3 * np.maximum(np.abs(gram.shift[aliased]), 1))
+        root = np.empty((layout.width, 0)) if robust_root is None else robust_root
+        parts = [solution.inverse, solution.null_vectors / units, root, solution.coefficients[:, None]]
+        self._matrix = np.ascontiguousarray(np.hstack(parts))
+        self.has_errors = bool(np.isfinite(self.sigma) and np.isfinite(root).all())
+        # Row j of R⁻¹ is zero before `starts[j]`. A column outside the fit starts nowhere, so it may be NaN.
+        starts = np.full(layout.width, 1 << 30)
+        starts[aliased], starts[solution.kept] = solution.rank, np.arange(solution.rank)
+        used = {node.text for term in terms for node in term.term.variables}
+        checked = program.locate(step for v in layout.variables if v.node.text in used for step in v.steps)
+        inputs = [layout.blueprint.learned.inputs[feed.column] for feed in program.feeds]
+        # For each feed: its training range, and whether the fit reads it at all.
+        self.ranges = np.array([(known.low, known.high, 1) for known in inputs], float).reshape(-1, 3)
+        self.ranges[[feed.column not in self.inputs for feed in program.feeds]] = np.nan
+        sizes = np.cumsum([part.shape[1] for part in parts[:3]])
+        levels = np.array([gram.shift[-1], leverage_limit, floor])
+        self._fixed = (
+            program.code,
+            program.constants,
+            layout.dense,
+            layout.sparse,
+            checked,
+            self.ranges,
+            gram.shift,
+            starts,
+            sizes,
+            levels,
+        )
+
+    @property
+    def n_bytes(self) -> int:
+        return 4 * self._matrix.nbytes
+
+    def score(self, feeds: np.ndarray, scale: float, noise: float) -> tuple[np.ndarray, int]:
+        """The rows LINEAR, LOWER, UPPER and FLAGS, and how many columns have a flag.
+
+        The bounds lie `scale` standard errors from the value, where `noise` is added to its variance.
+        """
+        out = np.empty((4, len(feeds)))
+        return out, _score(
+            feeds, self._matrix, *self._fixed, 0.0 if self.robust else self.sigma**2, noise, scale, out
+        )
+
+    @cached_property
+    def base(self) -> float:
+        """The value of the average training row."""
+        return float(self.solution.gram.shift[-1] + self.solution.gram.means @ self.solution.coefficients)
+
+    def contributions(self, feeds: np.ndarray) -> np.ndarray:
+        """How far each of the `inputs` takes each row from `base`. A term's part is split evenly among its inputs."""
+        matrix, at_mean = self._explaining
+        out = np.empty((4 + len(self.inputs), len(feeds)))
+        _score(feeds, matrix, *self._fixed, 0.0, 0.0, 0.0, out)
+        return out[4:].T - at_mean
+
+    @cached_property
+    def _explaining(self) -> tuple[np.ndarray, np.ndarray]:
+        split, position = (
+            np.zeros((len(self._matrix), len(self.inputs))),
+            {n: i for i, n in enumerate(self.inputs)},
+        )
+        for term in self.terms:
+            for name in term.inputs:
+                split[term.columns, position[name]] = self.solution.coefficients[term.columns] / len(
+                    term.inputs
+                )
+        return np.hstack([self._matrix, split]), self.solution.gram.means @ split
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _score(
+    feeds: np.ndarray,
+    matrix: np.ndarray,
+    code: np.ndarray,
+    constants: np.ndarray,
+    dense: np.ndarray,
+    sparse: np.ndarray,
+    checked: np.ndarray,
+    ranges: np.ndarray,
+    shift: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    levels: np.ndarray,
+    variance: float,
+    noise: float,
+    scale: float,
+    out: np.ndarray,
+) -> int:
+    n_rows, n_feeds = feeds.shape
+    x, w = np.empty((n_feeds + len(code), min(n_rows, _BLOCK))), np.empty(matrix.shape[1])
+    n_flagged = 0
+    for first in range(0, n_rows, _BLOCK):
+        n = min(_BLOCK, n_rows - first)
+        for r in range(n):
+            for feed in range(n_feeds):
+                x[feed, r] = feeds[first + r, feed]
+        run(code, constants, x, n)
+        for r in range(n):
+            flags = 0
+            for feed in range(n_feeds):
+                flags |= UNKNOWN * (abs(x[feed, r]) * ranges[feed, 2] > MAX_MAGNITUDE)
+                flags |= OUT_OF_RANGE * ((x[feed, r] < ranges[feed, 0]) | (x[feed, r] > ranges[feed, 1]))
+            for register in checked:
+                flags |= UNKNOWN * (not abs(x[register, r]) <= MAX_MAGNITUDE)
+            for j in range(len(w)):
+                w[j] = 0.0
+            for slot in range(len(dense) + len(sparse)):
+                if slot < len(dense):
+                    column = dense[slot, 1]
+                    value = x[dense[slot, 0], r] - shift[column]
+                else:
+                    s = slot - len(dense)
+                    offset = x[sparse[s, 1], r]
+                    column, value = (
+                        (sparse[s, 2] + int(offset), x[sparse[s, 0], r]) if offset >= 0 else (0, 0.0)
+                    )
+                if value != 0:
+                    for step in range(len(w) - starts[column]):
+                        at = np.uint64(starts[column] + step)
+                        w[at] += value * matrix[column, at]
+            leverage, robust = _sum_of_squares(w, 0, sizes[0]), _sum_of_squares(w, sizes[1], sizes[2])
+            flags |= NOT_ESTIMABLE * (_sum_of_squares(w, sizes[0], sizes[1]) > _DEPENDENCY_TOLERANCE**2)
+            linear, margin = levels[0] + w[sizes[2]], scale * np.sqrt(variance * leverage + robust + noise)
+            flags |= HIGH_LEVERAGE * (leverage > levels[1]) | NEGATIVE * (linear < levels[2])
+            row = first + r
+            out[LINEAR, row], out[LOWER, row], out[UPPER, row] = linear, linear - margin, linear + margin
+            out[FLAGS, row] = flags
+            for j in range(4, len(out)):
+                out[j, row] = w[sizes[2] + j - 3]
+            n_flagged += flags != 0
+    return n_flagged
+
+
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def _sum_of_squares(values: np.ndarray, start: int, stop: int) -> float:
+    total = 0.0
+    for step in range(stop - start):
+        total += values[np.uint64(start + step)] ** 2
+    return total

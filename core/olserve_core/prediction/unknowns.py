@@ -1,0 +1,144 @@
+"""Rows that the full fit cannot price: what is wrong with each, and which terms could still serve."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from olserve_core.design import Layout
+from olserve_core.design.program import run
+from olserve_core.errors import Notice, did_you_mean, listing, nearest
+from olserve_core.limits import MAX_MAGNITUDE
+from olserve_core.prediction.cells import ABSENT, Cells, why_invalid
+
+_MISSPELLING = 0.74
+"""Near enough for two swapped letters in four."""
+_CHUNK = 4096
+
+
+class Fault(IntEnum):
+    NONE = 0
+    NULL = 1
+    UNSEEN = 2
+    ABSENT = 3
+    INVALID = 4
+    UNDEFINED = 5
+
+
+_IN_BRIEF = {Fault.NULL: "null", Fault.UNSEEN: "unseen level", Fault.ABSENT: "absent"}
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One pattern of faults: those of input columns, and the variables that are lost or undefined."""
+
+    faults: dict[str, Fault]
+    lost: frozenset[str]
+    undefined: tuple[str, ...]
+
+    @property
+    def reducible(self) -> bool:
+        return not self.undefined and Fault.INVALID not in self.faults.values()
+
+    @cached_property
+    def absent(self) -> tuple[str, ...]:
+        return tuple(name for name, fault in self.faults.items() if fault == Fault.ABSENT)
+
+    def in_brief(self) -> str:
+        return listing([f"{name} ({_IN_BRIEF[fault]})" for name, fault in self.faults.items()], 10)
+
+
+class Inspector:
+    def __init__(self, layout: Layout, dataset_columns: tuple[str, ...]) -> None:
+        self._layout, self._inputs, self._columns = (
+            layout,
+            layout.blueprint.learned.inputs,
+            set(dataset_columns),
+        )
+        program = layout.program
+        self._unseen = np.array(
+            [len(self._inputs[f.column].levels or ()) if not f.test else 0 for f in program.feeds], float
+        )
+        self._unseen[self._unseen == 0] = np.nan
+        self._probes = program.locate(step for variable in layout.variables for step in variable.probes)
+        self._steps = program.locate(step for variable in layout.variables for step in variable.steps)
+        self._starts = np.cumsum([0, *(len(variable.steps) for variable in layout.variables)])[:-1]
+        self._gap = lru_cache(1024)(self._interpret)
+
+    def group(self, feeds: np.ndarray, rows: np.ndarray) -> Iterator[tuple[Gap, list[int]]]:
+        """The rows, grouped by what is wrong with them."""
+        groups: dict[bytes, list[int]] = {}
+        for start in range(0, len(rows), _CHUNK):
+            chunk = rows[start : start + _CHUNK]
+            for row, pattern in zip(chunk.tolist(), self._patterns(feeds[chunk].T)):
+                groups.setdefault(pattern.tobytes(), []).append(row)
+        return ((self._gap(pattern), members) for pattern, members in groups.items())
+
+    def error(self, gap: Gap, cells: Cells, row: int, advice: str = "") -> Notice:
+        """Why a row is not priced. It names every faulty field, and its code is that of the worst."""
+        faults = sorted(gap.faults.items(), key=lambda item: -item[1])
+        parts = [f"{text} is undefined for this row." for text in gap.undefined]
+        parts += [self._describe(name, fault, cells, row) for name, fault in faults[:10]]
+        missing = any(fault != Fault.UNSEEN for _, fault in faults)
+        code = "invalid_value" if not gap.reducible else "missing_field" if missing else "unseen_level"
+        return Notice(code, " ".join([*parts, advice]).strip())
+
+    def has_misspelling(self, gap: Gap, cells: Cells, row: int) -> bool:
+        return bool(self._misspelling(gap.absent, cells, row))
+
+    def _misspelling(self, absent: tuple[str, ...], cells: Cells, row: int) -> str | None:
+        strangers = frozenset(cells.fields(row)) - self._columns
+        return _misspelling(absent, strangers) if strangers else None
+
+    def _patterns(self, feeds: np.ndarray) -> np.ndarray:
+        """For each row, a fault for each feed and then for each variable."""
+        program, n = self._layout.program, feeds.shape[1]
+        x = np.empty((program.width, n))
+        x[: len(feeds)] = feeds
+        run(program.code, program.constants, x, n)
+        patterns = np.zeros((len(feeds) + len(self._starts), n), np.uint8)
+        by_feed, by_variable = patterns[: len(feeds)], patterns[len(feeds) :]
+        by_feed[np.isnan(feeds)] = Fault.NULL
+        by_feed[feeds == self._unseen[:, None]] = Fault.UNSEEN
+        by_feed[np.abs(feeds) > MAX_MAGNITUDE] = Fault.INVALID
+        by_feed[feeds == ABSENT] = Fault.ABSENT
+        for fault, registers in ((Fault.UNSEEN, self._steps), (Fault.UNDEFINED, self._probes)):
+            by_variable[~np.logical_and.reduceat(np.abs(x[registers]) <= MAX_MAGNITUDE, self._starts)] = fault
+        return np.ascontiguousarray(patterns.T)
+
+    def _interpret(self, pattern: bytes) -> Gap:
+        feeds = self._layout.program.feeds
+        given = {feed.column: Fault(fault) for feed, fault in zip(feeds, pattern) if fault}
+        faults = {name: fault for name, fault in given.items() if fault >= Fault.ABSENT}
+        lost, undefined = set(), []
+        for variable, fault in zip(self._layout.variables, pattern[len(feeds) :]):
+            causes = {name: given[name] for name in variable.inputs if name in given}
+            if fault or any(cause >= Fault.ABSENT for cause in causes.values()):
+                lost.add(variable.node.text)
+                if fault == Fault.UNDEFINED and not causes:
+                    undefined.append(variable.node.text)
+                else:
+                    faults |= causes or dict.fromkeys(variable.inputs, Fault.UNSEEN)
+        return Gap(faults, frozenset(lost), tuple(undefined))
+
+    def _describe(self, name: str, fault: Fault, cells: Cells, row: int) -> str:
+        known = self._inputs[name]
+        if fault == Fault.ABSENT:
+            return self._misspelling((name,), cells, row) or f"'{name}' is missing."
+        if fault == Fault.NULL:
+            return f"'{name}' is null."
+        value = cells.raw(row, name)
+        if fault == Fault.INVALID:
+            return f"'{name}': {why_invalid(value, known)}"
+        hint = did_you_mean(str(value), known.levels) if known.levels and len(known.levels) <= 200 else ""
+        return f"'{name}' has the level '{str(value)[:80]}', which training never saw.{hint}"
+
+
+@lru_cache(256)
+def _misspelling(absent: tuple[str, ...], strangers: frozenset[str]) -> str | None:
+    for name in absent:
+        if (sent := nearest(name, strangers, _MISSPELLING)) is not None:
+            return f"'{name}' is missing, and '{sent[:80]}' looks like a misspelling of it."
+    return None

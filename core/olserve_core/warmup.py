@@ -1,0 +1,17 @@
+"""Compiling the kernels, or loading them from Numba's cache, before a user has to wait for them."""
+
+import numpy as np
+import pyarrow as pa
+
+from olserve_core.estimate import fit
+from olserve_core.fitting import cross_products
+from olserve_core.prediction.results import Options
+
+
+def warm_up() -> None:
+    """Run every kernel once on a tiny table, those of predicting and fitting first."""
+    rows = np.arange(20.0)
+    data = pa.table({"y": np.sin(rows) + rows + 1, "x": rows, "f": list("abcde" * 4)})
+    model = fit("y ~ x + f", data)
+    model.predictor.predict(model.predictor.reader.table(data), Options())
+    cross_products(model.design(data))
