@@ -51,14 +51,14 @@ def load_model(document: bytes) -> Model:
         if header.format != FORMAT:
             raise ValueError(f"its format is not '{FORMAT}'")
         if header.format_version != FORMAT_VERSION:
-            message = f"The model has format version {header.format_version}, and this release reads {FORMAT_VERSION}."
-            raise InputError("unsupported_model_version", f"{message} Upgrade olserve.")
+            raise ValueError(
+                f"it has format version {header.format_version}, and this release reads {FORMAT_VERSION}. "
+                "A model from a newer release needs that release."
+            )
         model = msgspec.json.decode(document, type=_Document, dec_hook=_unpack).model
         _check(model)
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError, OlserveError) as error:
-        if getattr(error, "code", None) == "unsupported_model_version":
-            raise
-        raise InputError("invalid_model", f"This is not a whole exported model: {error}") from None
+        raise InputError("invalid_model", f"The model cannot be read: {error}") from None
     return model
 
 

@@ -35,7 +35,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class Model:
-    """The Gram holds the constant and aliased columns too, so a fit on any subset of terms follows from it."""
+    """The Gram holds the constant and aliased columns too, so any subset of terms can be fitted."""
 
     recipe: Recipe
     summary: Summary

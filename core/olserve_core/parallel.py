@@ -65,7 +65,7 @@ def map_spans(
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS off the cores that our own threads fill. The setting is global, so the last one out restores it."""
+    """Keep BLAS off the cores that our own threads fill. The last one out restores the global setting."""
     with _blas_lock:
         _blas_users.append(_blas_users[0] if _blas_users else _blas().limit(limits=1).restore_original_limits)
     try:

@@ -14,7 +14,7 @@ CovarianceKind = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 
 @dataclass(frozen=True)
 class Recipe:
-    """`formula` is the model's own or, where terms are chosen, their scope. Its complete cases are the rows."""
+    """`formula` is the model's own or the scope of its selection. Its complete cases are the rows."""
 
     formula: str
     where: str | None = None

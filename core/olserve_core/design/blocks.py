@@ -14,7 +14,8 @@ _UNWEIGHTED = np.empty(0)
 class Block:
     """Rows of Z = [1, X, y] - shift, at the `positions` of a design.
 
-    `dense[j]` is column `columns[j]`. Row r also has `values[s, r]` in column `indices[s, r]`, unless that is -1.
+    `dense[j]` is column `columns[j]`. Row r also has `values[s, r]` in column `indices[s, r]`,
+    unless that is -1.
     """
 
     positions: slice

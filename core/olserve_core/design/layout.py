@@ -5,6 +5,7 @@ and the response is last.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -79,7 +80,7 @@ class Layout:
         """The number of columns, with the constant and the response."""
         return len(self.names) + 1
 
-    def columns_of(self, terms: "tuple[TermColumns, ...] | list[TermColumns] | None" = None) -> np.ndarray:
+    def columns_of(self, terms: Sequence[TermColumns] | None = None) -> np.ndarray:
         """The columns of a fit with these terms (all, by default).
 
         Without an intercept, the constant returns when the factor that spanned it is left out.
@@ -106,7 +107,7 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
     """Code the terms. A factor's levels are those known, or else those in the compiler's rows."""
     variables = {node.text: _variable(compiler, node) for node in formula.variables}
     names, terms = [INTERCEPT], []
-    dense, sparse = [(compiler.constant(1), 0)], []
+    dense, sparse = [(compiler.constant(1), 0)], list[tuple[int, int, int]]()
     for term, skips in zip(formula.terms, _skipped_levels(formula, variables)):
         parts = [(variables[node.text], skip) for node, skip in zip(term.variables, skips)]
         labels = [_labels(*part) for part in parts]
@@ -114,7 +115,7 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         if columns.stop - (not formula.intercept) > MAX_COEFFICIENTS:
             raise term.variables[-1].error(
                 "too_many_coefficients",
-                f"{term.label} needs {columns.stop - columns.start:,} coefficients, which takes the model past "
+                f"{term.label} needs {columns.stop - columns.start:,} coefficients, taking the model past "
                 f"{MAX_COEFFICIENTS:,}. Leave it out, or merge rare levels with pool().",
             )
         names += (":".join(reversed(cell)) for cell in product(*reversed(labels)))

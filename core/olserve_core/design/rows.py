@@ -51,7 +51,7 @@ class Design:
         return len(self.rows)
 
     def take(self, positions: np.ndarray) -> "Design":
-        """Some of the rows, with the same columns and shifts, so that their cross-products can be combined."""
+        """Some of the rows, with the same columns and shifts, so that cross-products can be combined."""
         weights = None if self.weights is None else self.weights[positions]
         return replace(self, rows=self.rows[positions], weights=weights)
 

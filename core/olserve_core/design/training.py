@@ -105,8 +105,8 @@ def _weights(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
         )
     values = column.values[rows]
     if (bad := (values < 0) | (values > MAX_MAGNITUDE)).any():
-        message = f"The weights '{name}' are negative or too large in {_row_numbers(rows[bad])}. Exclude them with where."
-        raise InputError("invalid_weights", message)
+        message = f"The weights '{name}' are negative or too large in {_row_numbers(rows[bad])}."
+        raise InputError("invalid_weights", f"{message} Exclude such rows with where.")
     return values
 
 
@@ -156,7 +156,7 @@ def _inspect(
 
 
 def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]) -> dict[str, int]:
-    """Count the compiler's unusable rows by missing column. One that no missing value explains is an error."""
+    """Count the compiler's unusable rows by missing column. One that none explains is an error."""
     rows, blamed, failed = compiler.rows, dict[str, np.ndarray](), {}
     for node, steps in probes.items():
         values = compiler.compute(*steps)

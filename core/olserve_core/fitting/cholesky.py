@@ -52,7 +52,7 @@ class Solution:
 
     @cached_property
     def inverse(self) -> np.ndarray:
-        """R⁻¹, with a row for each Gram column. A shifted row z has leverage ‖z @ inverse‖² times its weight."""
+        """R⁻¹, with a row for each Gram column. A shifted row z has leverage ‖z @ inverse‖² × weight."""
         result = np.zeros((len(self.coefficients), self.rank))
         if self.rank:
             result[self.kept] = lapack.dtrtri(self.factor.T, lower=1)[0].T
@@ -72,7 +72,7 @@ class Solution:
 
     @cached_property
     def inflation(self) -> float:
-        """The largest factor by which solving magnifies the Gram's rounding: about the condition number squared."""
+        """How much solving magnifies the Gram's rounding: about the condition number squared."""
         return float((np.einsum("ij,ij->i", self.inverse, self.inverse) * self.gram.norms).max())
 
     @property
@@ -149,9 +149,9 @@ def _factor_rows(
                 a, a_low = hi[k, i], lo[k, i]
                 if a != 0:
                     for offset in range(size - i):
-                        j = np.uint64(i + offset)
-                        hi[i, j], lo[i, j] = subtract_product(
-                            hi[i, j], lo[i, j], a, a_low, hi[k, j], lo[k, j]
+                        at = np.uint64(i + offset)  # unsigned, so no wraparound check stops vectorising
+                        hi[i, at], lo[i, at] = subtract_product(
+                            hi[i, at], lo[i, at], a, a_low, hi[k, at], lo[k, at]
                         )
 
 

@@ -8,11 +8,13 @@ from numba.extending import intrinsic
 Pair = tuple[float, float]
 
 
-@intrinsic
-def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+def _fused_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c with one rounding."""
     signature = types.float64(types.float64, types.float64, types.float64)
     return signature, lambda context, builder, signature, arguments: builder.fma(*arguments)
+
+
+_fma: Any = intrinsic(_fused_multiply_add)
 
 
 @njit(cache=True, error_model="numpy")

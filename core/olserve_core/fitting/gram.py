@@ -1,7 +1,8 @@
 """Cross-products: one pass over the rows, after which nothing depends on their number."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -11,7 +12,7 @@ from olserve_core.fitting.double_double import add, add_product
 from olserve_core.progress import Progress, silent
 
 _LANES = 64
-_add_arrays = add.py_func
+_add_arrays: Callable[..., Any] = add.py_func
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Gram:
 def cross_products(
     design: Design, precise: bool = False, counts: np.ndarray | None = None, progress: Progress = silent
 ) -> Gram:
-    """The Gram of a design, with each row taken `counts` times. Only Grams of one precision can be combined."""
+    """The Gram of a design, with each row taken `counts` times. Only Grams of one precision combine."""
     weights = (
         design.weights if counts is None else counts if design.weights is None else counts * design.weights
     )

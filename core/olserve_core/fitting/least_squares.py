@@ -58,7 +58,7 @@ def residuals(design: Design, solution: Solution) -> np.ndarray:
 
 
 def leverage_limit(design: Design, solution: Solution) -> float:
-    """The largest leverage in training. Where that would cost as much as the fit, twice a sample's largest."""
+    """The largest leverage in training. Where that would rival the fit's cost, twice a sample's largest."""
     layout = design.layout
     work = len(design) * solution.rank * (len(layout.dense) + 8 * len(layout.sparse))
     if work < _EXACT_LEVERAGE_WORK or len(design) <= _LEVERAGE_SAMPLE:

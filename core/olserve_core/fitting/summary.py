@@ -1,4 +1,4 @@
-"""The coefficient table and fit statistics of R's `summary.lm`. An undefined number is None, with a warning."""
+"""The coefficient table and fit statistics of R's `summary.lm`. What is undefined is None."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class FitStatistics:
 
 @dataclass(frozen=True)
 class Covariance:
-    """The covariance of a solution's coefficients as root @ root', with the Wald F statistic that it gives."""
+    """The covariance of a solution's coefficients as root @ root', and the Wald F statistic from it."""
 
     root: np.ndarray
     f_statistic: float

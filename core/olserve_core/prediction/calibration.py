@@ -46,7 +46,7 @@ class Calibration:
 
 
 def _quantiles(residuals: np.ndarray) -> np.ndarray:
-    """The ranks (n + 1)p of conformal prediction. Past the last residual, the tail goes on as a normal one."""
+    """The ranks (n + 1)p of conformal prediction. Past the last residual, the tail is a normal one."""
     reach = max(-special.ndtri(1 / (len(residuals) + 1)), 0.1)
     inside = np.quantile(residuals, special.ndtr(_SCORES), method="weibull")
     return inside * np.maximum(np.abs(_SCORES) / reach, 1)

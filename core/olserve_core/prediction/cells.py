@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, cycle, groupby, repeat
 from math import inf, nan
 
@@ -122,9 +123,7 @@ class Reader:
                 feeds[:, feed] = read(name, field.read)
         start = len(self._names)
         for name, tests in self._tests.items():
-            feeds[:, start : start + len(tests)] = read(
-                name, lambda value, name=name: self._answer(name, value)
-            )
+            feeds[:, start : start + len(tests)] = read(name, partial(self._answer, name))
             start += len(tests)
         return Cells(
             np.ascontiguousarray(feeds), lambda row, name: _cell(table[name], row), lambda row: table.names

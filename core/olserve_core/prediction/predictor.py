@@ -32,7 +32,8 @@ _HIGH_LEVERAGE = Notice(
 )
 _NOT_ESTIMABLE = Notice(
     "not_estimable",
-    "The row breaks a relation that held in all training rows (see the aliased coefficients), so its value is arbitrary.",
+    "The row breaks a relation that held in all training rows (see the aliased coefficients), "
+    "so its value is arbitrary.",
 )
 _NEGATIVE = Notice("negative_prediction", "The value is negative, and no training response was.")
 _NO_INTERVAL = Notice("undefined_interval", "The interval is unbounded, or the model's errors are undefined.")
@@ -82,7 +83,7 @@ class Predictor:
         return out, n_flagged
 
     def _review(self, cells: Cells, options: Options, out: np.ndarray, result: Predictions) -> np.ndarray:
-        """Reduce or fail the rows with unknown fields, then warn and explain. Returns each row's `_widening`."""
+        """Reduce or fail the rows with unknown fields, warn and explain. Gives each row's `_widening`."""
         spread, unknown = np.ones(len(cells.feeds)), out[FLAGS] % 2 == flags.UNKNOWN
         self._annotate(self._full, np.flatnonzero(~unknown), cells, options, out, result)
         reducing = (options.unknown or self._default_unknown) == "reduce"

@@ -34,7 +34,7 @@ class Contribution(Struct, gc=False):
 
 
 class Explanation(Struct, gc=False):
-    """`base` is the value of an average training row. With the contributions, largest first, it gives `value`."""
+    """`base`, the value of an average training row, and the contributions (largest first) give `value`."""
 
     base: float
     combine: Literal["add", "multiply"]
@@ -88,7 +88,11 @@ class Predictions:
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        notes = {"explanation": self.explanations, "warnings": self.warnings, "error": self.errors}
+        notes: dict[str, dict] = {
+            "explanation": self.explanations,
+            "warnings": self.warnings,
+            "error": self.errors,
+        }
         rows = range(len(self.value))
         return pd.DataFrame(
             self.numbers() | {name: list(map(by_row.get, rows)) for name, by_row in notes.items() if by_row}

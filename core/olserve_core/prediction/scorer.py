@@ -89,7 +89,7 @@ class Scorer:
         return float(self.solution.gram.shift[-1] + self.solution.gram.means @ self.solution.coefficients)
 
     def contributions(self, feeds: np.ndarray) -> np.ndarray:
-        """How far each of the `inputs` takes each row from `base`. A term's part is split evenly among its inputs."""
+        """How far each of the `inputs` takes each row from `base`. A term's inputs share it evenly."""
         matrix, at_mean = self._explaining
         out = np.empty((4 + len(self.inputs), len(feeds)))
         _score(feeds, matrix, *self._fixed, 0.0, 0.0, 0.0, out)
