@@ -66,8 +66,7 @@ def _log2(compiler: Compiler, call: Call, /, x: Node) -> Value:
 @function("round")
 def _round(compiler: Compiler, call: Call, /, x: Node, digits: Node | None = None) -> Value:
     unit = compiler.constant(10.0 ** (0 if digits is None else whole(digits, -15, 15)))
-    scaled = compiler.emit(Op.ROUND, compiler.emit(Op.MULTIPLY, compiler.number(x), unit))
-    return Value("number", compiler.emit(Op.DIVIDE, scaled, unit))
+    return Value("number", compiler.emit(Op.ROUND, compiler.number(x), unit))
 
 
 @function("pmin", "pmax")

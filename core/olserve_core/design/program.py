@@ -79,6 +79,12 @@ class Program:
     def locate(self, steps: Iterable[int]) -> np.ndarray:
         return np.array([self.registers[step] for step in steps], np.int64)
 
+    def execute(self, feeds: np.ndarray) -> np.ndarray:
+        """The registers for some rows, given a row of feeds for each."""
+        registers = np.empty((len(self.feeds) + len(self.code), len(feeds)))
+        _load_and_run(self.code, self.constants, registers, feeds)
+        return registers
+
 
 class Builder:
     """Collects steps, each distinct one once."""
@@ -127,6 +133,14 @@ class Builder:
             self._numbers[step] = len(self._steps)
             self._steps.append(step)
         return self._numbers[step]
+
+
+@njit(cache=True, nogil=True)
+def _load_and_run(code: np.ndarray, constants: np.ndarray, registers: np.ndarray, feeds: np.ndarray) -> None:
+    for r in range(len(feeds)):
+        for feed in range(feeds.shape[1]):
+            registers[feed, r] = feeds[r, feed]
+    run(code, constants, registers, len(feeds))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -228,8 +242,10 @@ def _function(op: int, a: float, b: float, c: float) -> float:
         return np.cos(a)
     if op == Op.FLOOR:
         return np.floor(a)
-    if op == Op.ROUND:
-        return np.rint(a)
+    if op == Op.ROUND:  # to a multiple of 1 / b: the nearer one, or else the even one
+        count = np.floor(a * b)
+        down, up = count / b, np.ceil(a * b) / b
+        return down if a - down < up - a or (a - down == up - a and count % 2 == 0) else up
     # MONTHS since year 0. Years counted from 1 March end with their leap day, which makes this regular.
     day = np.floor(a) + 719_468
     centuries = np.floor((4 * day + 3) / 146_097)

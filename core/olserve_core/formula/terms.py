@@ -94,7 +94,7 @@ class _Expansion:
         """The terms of a node. `adding` is false under a minus sign, where 0 and 1 swap meanings."""
         match node:
             case Name(text="."):
-                self._spend(len(self.dot), node)
+                self._spend(10 * len(self.dot), node)
                 return [self._variable(Name.of(column, node.position)) for column in self.dot]
             case Literal(text="0" | "1"):
                 self.intercept = adding == (node.value == 1)

@@ -1,4 +1,4 @@
-"""One least-squares fit compiled for pricing: a single kernel call goes from feeds to values and checks."""
+"""One least-squares fit compiled for pricing: from feeds to values, bounds and checks."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,14 +7,13 @@ import numpy as np
 from numba import njit
 
 from olserve_core.design import Layout, TermColumns
-from olserve_core.design.program import run
 from olserve_core.fitting import Solution
 from olserve_core.limits import MAX_MAGNITUDE
 
 UNKNOWN, OUT_OF_RANGE, HIGH_LEVERAGE, NOT_ESTIMABLE, NEGATIVE = 1, 2, 4, 8, 16
 LINEAR, LOWER, UPPER, FLAGS = range(4)
 
-_BLOCK = 120
+_BLOCK = 1000
 _DEPENDENCY_TOLERANCE = 1e-6
 
 
@@ -36,7 +35,7 @@ class Scorer:
     ) -> None:
         """A value under `floor`, on the model's scale, is flagged as negative."""
         self.solution, self.terms, self.robust = solution, terms, robust_root is not None
-        self.sigma = solution.sigma
+        self.sigma, self._execute = solution.sigma, layout.program.execute
         self.inputs = tuple(dict.fromkeys(name for term in terms for name in term.inputs))
         gram, program, aliased = solution.gram, layout.program, solution.aliased
         spread = np.sqrt(gram.norms[aliased] / gram.hi[0, 0])
@@ -57,8 +56,6 @@ class Scorer:
         sizes = np.cumsum([part.shape[1] for part in parts[:3]])
         levels = np.array([gram.shift[-1], leverage_limit, floor])
         self._fixed = (
-            program.code,
-            program.constants,
             layout.dense,
             layout.sparse,
             checked,
@@ -78,10 +75,16 @@ class Scorer:
 
         The bounds lie `scale` standard errors from the value, where `noise` is added to its variance.
         """
-        out = np.empty((4, len(feeds)))
-        return out, _score(
-            feeds, self._matrix, *self._fixed, 0.0 if self.robust else self.sigma**2, noise, scale, out
-        )
+        return self._run(feeds, self._matrix, 4, 0.0 if self.robust else self.sigma**2, noise, scale)
+
+    def _run(
+        self, feeds: np.ndarray, matrix: np.ndarray, n_outputs: int, *interval: float
+    ) -> tuple[np.ndarray, int]:
+        out, n_flagged = np.empty((n_outputs, len(feeds))), 0
+        for first in range(0, len(feeds), _BLOCK):
+            registers = self._execute(feeds[first : first + _BLOCK])
+            n_flagged += _score(registers, first, matrix, *self._fixed, *interval, out)
+        return out, n_flagged
 
     @cached_property
     def base(self) -> float:
@@ -91,9 +94,7 @@ class Scorer:
     def contributions(self, feeds: np.ndarray) -> np.ndarray:
         """How far each of the `inputs` takes each row from `base`. A term's inputs share it evenly."""
         matrix, at_mean = self._explaining
-        out = np.empty((4 + len(self.inputs), len(feeds)))
-        _score(feeds, matrix, *self._fixed, 0.0, 0.0, 0.0, out)
-        return out[4:].T - at_mean
+        return self._run(feeds, matrix, 4 + len(self.inputs), 0.0, 0.0, 0.0)[0][4:].T - at_mean
 
     @cached_property
     def _explaining(self) -> tuple[np.ndarray, np.ndarray]:
@@ -111,10 +112,9 @@ class Scorer:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _score(
-    feeds: np.ndarray,
+    x: np.ndarray,
+    first: int,
     matrix: np.ndarray,
-    code: np.ndarray,
-    constants: np.ndarray,
     dense: np.ndarray,
     sparse: np.ndarray,
     checked: np.ndarray,
@@ -128,48 +128,39 @@ def _score(
     scale: float,
     out: np.ndarray,
 ) -> int:
-    n_rows, n_feeds = feeds.shape
-    x, w = np.empty((n_feeds + len(code), min(n_rows, _BLOCK))), np.empty(matrix.shape[1])
-    n_flagged = 0
-    for first in range(0, n_rows, _BLOCK):
-        n = min(_BLOCK, n_rows - first)
-        for r in range(n):
-            for feed in range(n_feeds):
-                x[feed, r] = feeds[first + r, feed]
-        run(code, constants, x, n)
-        for r in range(n):
-            flags = 0
-            for feed in range(n_feeds):
-                flags |= UNKNOWN * (abs(x[feed, r]) * ranges[feed, 2] > MAX_MAGNITUDE)
-                flags |= OUT_OF_RANGE * ((x[feed, r] < ranges[feed, 0]) | (x[feed, r] > ranges[feed, 1]))
-            for register in checked:
-                flags |= UNKNOWN * (not abs(x[register, r]) <= MAX_MAGNITUDE)
-            for j in range(len(w)):
-                w[j] = 0.0
-            for slot in range(len(dense) + len(sparse)):
-                if slot < len(dense):
-                    column = dense[slot, 1]
-                    value = x[dense[slot, 0], r] - shift[column]
-                else:
-                    s = slot - len(dense)
-                    offset = x[sparse[s, 1], r]
-                    column, value = (
-                        (sparse[s, 2] + int(offset), x[sparse[s, 0], r]) if offset >= 0 else (0, 0.0)
-                    )
-                if value != 0:
-                    for step in range(len(w) - starts[column]):
-                        at = np.uint64(starts[column] + step)
-                        w[at] += value * matrix[column, at]
-            leverage, robust = _sum_of_squares(w, 0, sizes[0]), _sum_of_squares(w, sizes[1], sizes[2])
-            flags |= NOT_ESTIMABLE * (_sum_of_squares(w, sizes[0], sizes[1]) > _DEPENDENCY_TOLERANCE**2)
-            linear, margin = levels[0] + w[sizes[2]], scale * np.sqrt(variance * leverage + robust + noise)
-            flags |= HIGH_LEVERAGE * (leverage > levels[1]) | NEGATIVE * (linear < levels[2])
-            row = first + r
-            out[LINEAR, row], out[LOWER, row], out[UPPER, row] = linear, linear - margin, linear + margin
-            out[FLAGS, row] = flags
-            for j in range(4, len(out)):
-                out[j, row] = w[sizes[2] + j - 3]
-            n_flagged += flags != 0
+    """Score the registers `x` into `out`, from its column `first`."""
+    w, n_flagged = np.empty(matrix.shape[1]), 0
+    for r in range(x.shape[1]):
+        flags = 0
+        for feed in range(len(ranges)):
+            flags |= UNKNOWN * (abs(x[feed, r]) * ranges[feed, 2] > MAX_MAGNITUDE)
+            flags |= OUT_OF_RANGE * ((x[feed, r] < ranges[feed, 0]) | (x[feed, r] > ranges[feed, 1]))
+        for register in checked:
+            flags |= UNKNOWN * (not abs(x[register, r]) <= MAX_MAGNITUDE)
+        for j in range(len(w)):
+            w[j] = 0.0
+        for slot in range(len(dense) + len(sparse)):
+            if slot < len(dense):
+                column = dense[slot, 1]
+                value = x[dense[slot, 0], r] - shift[column]
+            else:
+                s = slot - len(dense)
+                offset = x[sparse[s, 1], r]
+                column, value = (sparse[s, 2] + int(offset), x[sparse[s, 0], r]) if offset >= 0 else (0, 0.0)
+            if value != 0:
+                for step in range(len(w) - starts[column]):
+                    at = np.uint64(starts[column] + step)
+                    w[at] += value * matrix[column, at]
+        leverage, robust = _sum_of_squares(w, 0, sizes[0]), _sum_of_squares(w, sizes[1], sizes[2])
+        flags |= NOT_ESTIMABLE * (_sum_of_squares(w, sizes[0], sizes[1]) > _DEPENDENCY_TOLERANCE**2)
+        linear, margin = levels[0] + w[sizes[2]], scale * np.sqrt(variance * leverage + robust + noise)
+        flags |= HIGH_LEVERAGE * (leverage > levels[1]) | NEGATIVE * (linear < levels[2])
+        row = first + r
+        out[LINEAR, row], out[LOWER, row], out[UPPER, row] = linear, linear - margin, linear + margin
+        out[FLAGS, row] = flags
+        for j in range(4, len(out)):
+            out[j, row] = w[sizes[2] + j - 3]
+        n_flagged += flags != 0
     return n_flagged
 
 

@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from olserve_core.design import Layout
-from olserve_core.design.program import run
 from olserve_core.errors import Notice, did_you_mean, listing, nearest
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.prediction.cells import ABSENT, Cells, why_invalid
@@ -72,7 +71,7 @@ class Inspector:
         groups: dict[bytes, list[int]] = {}
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
-            for row, pattern in zip(chunk.tolist(), self._patterns(feeds[chunk].T)):
+            for row, pattern in zip(chunk.tolist(), self._patterns(feeds[chunk])):
                 groups.setdefault(pattern.tobytes(), []).append(row)
         return ((self._gap(pattern), members) for pattern, members in groups.items())
 
@@ -94,10 +93,7 @@ class Inspector:
 
     def _patterns(self, feeds: np.ndarray) -> np.ndarray:
         """For each row, a fault for each feed and then for each variable."""
-        program, n = self._layout.program, feeds.shape[1]
-        x = np.empty((program.width, n))
-        x[: len(feeds)] = feeds
-        run(program.code, program.constants, x, n)
+        x, n, feeds = self._layout.program.execute(feeds), len(feeds), feeds.T
         patterns = np.zeros((len(feeds) + len(self._starts), n), np.uint8)
         by_feed, by_variable = patterns[: len(feeds)], patterns[len(feeds) :]
         by_feed[np.isnan(feeds)] = Fault.NULL
