@@ -22,7 +22,7 @@ def least_squares(design: Design, progress: Progress = silent) -> Solution:
     if not is_small(design):
         gram = cross_products(design, progress=portion(progress, 0, 0.3))
         solution = solve(gram, columns, portion(progress, 0.3, 0.4))
-        if is_accurate(solution) and _dependencies_hold(design, solution):
+        if is_accurate(solution) and dependencies_hold(design, solution):
             return solution
     gram = cross_products(design, precise=True, progress=portion(progress, 0.4, 0.8))
     return solve(gram, columns, portion(progress, 0.8, 1))
@@ -68,7 +68,7 @@ def leverage_limit(design: Design, solution: Solution) -> float:
     )
 
 
-def _dependencies_hold(design: Design, solution: Solution) -> bool:
+def dependencies_hold(design: Design, solution: Solution) -> bool:
     """Confirm on the rows themselves the dependencies that a plain Gram can only suspect."""
     norms = solution.gram.norms[solution.aliased]
     if not norms.any():
