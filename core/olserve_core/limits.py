@@ -5,6 +5,11 @@ MAX_FORMULA_DEPTH = 50
 MAX_COEFFICIENTS = 5_000
 MAX_BASIS_COLUMNS = 500
 """Columns from one `ns()` or `spatial()`."""
+MAX_EXACT_COLUMNS = 1_000
+"""Columns in the scope of `best_subset` or `all_subsets`."""
+MAX_TOP = 1_000
 MAX_DEGREE = 25
 MAX_MAGNITUDE = 1e100
 """Beyond this, sums of squares could overflow."""
+MAX_RESAMPLES = 10_000
+"""Refits of a model in one validation or comparison, or runs of a simulation."""

@@ -1,0 +1,76 @@
+"""How far predictions are from the actual values. Every row counts alike, whatever its weight in the fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from olserve_core.errors import Notice
+from olserve_core.fitting.summary import defined
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """`mape` and `mdape` are percentages, and skip zero responses. `bias` is predicted less actual."""
+
+    mse: float | None
+    rmse: float | None
+    mae: float | None
+    mape: float | None
+    mdape: float | None
+    bias: float | None
+    r_squared: float | None
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Metrics":
+        return cls(*map(defined, scores.tolist()))
+
+
+N_SCORES = 7
+MSE, RMSE, MAE, MAPE, MDAPE, BIAS, R_SQUARED = range(N_SCORES)
+
+
+def measure(actual: np.ndarray, predicted: np.ndarray) -> Metrics:
+    """The metrics of one prediction for each of one or more rows."""
+    return Metrics.of(score(actual, predicted))
+
+
+def score(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The fields of `Metrics` as an array, in which an undefined one is not finite."""
+    with np.errstate(all="ignore"):
+        errors = predicted - actual
+        return pool(actual, np.ones(len(actual)), errors, np.abs(errors), np.square(errors))
+
+
+def pool(
+    actual: np.ndarray, times: np.ndarray, errors: np.ndarray, absolute: np.ndarray, squared: np.ndarray
+) -> np.ndarray:
+    """As `score`, for rows that were each predicted some `times`, from each row's sums of errors."""
+    n, counted = times.sum(), actual != 0
+    with np.errstate(all="ignore"):
+        mse, percentages = squared.sum() / n, 100 * absolute[counted] / np.abs(actual[counted])
+        deviations = actual - actual[0]  # so that a constant response has a variance of exactly 0
+        deviations -= (times * deviations).sum() / n
+        r_squared = 1 - mse / ((times * deviations**2).sum() / n)
+        mape, mdape = percentages.sum() / times[counted].sum(), _median(percentages / times[counted])
+        return np.array([mse, mse**0.5, absolute.sum() / n, mape, mdape, errors.sum() / n, r_squared])
+
+
+def metric_warnings(actual: np.ndarray, metrics: Metrics) -> Iterator[Notice]:
+    """Why rows were skipped, and why a metric is undefined."""
+    if n_zero := int((actual == 0).sum()):
+        yield Notice("zero_response", f"mape and mdape skip {n_zero:,} rows whose response is zero.")
+    if metrics.mse is None:
+        message = "Some prediction is infinite in the response's units, so metrics are undefined."
+        yield Notice("unbounded_prediction", message)
+    elif metrics.r_squared is None:
+        yield Notice("constant_response", "The response is constant in the scored rows, so R² is undefined.")
+
+
+def _median(values: np.ndarray) -> float:
+    """Reorders the values. It is several times faster than `np.median`, which partitions more than once."""
+    if not len(values):
+        return np.nan
+    middle = len(values) // 2
+    values.partition(middle)
+    return values[middle] if len(values) % 2 else (values[:middle].max() + values[middle]) / 2

@@ -1,0 +1,96 @@
+"""Training rows, and least squares on them at the precision that they need."""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from olserve_core.design import Design, TermColumns
+from olserve_core.fitting import Gram, Solution, cross_products, is_accurate, solve
+from olserve_core.fitting.least_squares import dependencies_hold
+
+_LEAST_REMAINDER = 1e-2
+"""A subtraction that leaves less of a column's sum of squares has lost too many digits."""
+
+
+class Scope:
+    """A design on all its rows, with what its samples share."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.total = cache(lambda precise: cross_products(design, precise))
+        self._cells = cache(self._number_cells)
+
+    def cells(self, term: TermColumns) -> np.ndarray | None:
+        """Number each row's level, or combination of levels, of the factors in a term."""
+        factors = self._factors.keys() & term.term.key
+        return self._cells(tuple(sorted(factors))) if factors else None
+
+    @cached_property
+    def _factors(self) -> dict[str, tuple[int, ...]]:
+        return {each.node.text: each.steps for each in self.design.layout.variables if each.levels}
+
+    def _number_cells(self, factors: tuple[str, ...]) -> np.ndarray:
+        design = self.design
+        registers = design.layout.program.locate(self._factors[factors[-1]])
+        codes = design.bound.compute(design.rows, registers)[0].astype(np.int32)
+        if len(factors) == 1:
+            return codes
+        pairs = self._cells(factors[:-1]) * np.int64(codes.max() + 1) + codes
+        return np.unique(pairs, return_inverse=True)[1].astype(np.int32)
+
+
+class Sample:
+    """A scope's rows, each taken `counts` times, or else all but those `left_out`, or else all of them."""
+
+    def __init__(
+        self, scope: Scope, counts: np.ndarray | None = None, left_out: np.ndarray | None = None
+    ) -> None:
+        self.scope = scope
+        self._counts, self._left_out = counts, left_out
+        self._grams: dict[bool, Gram] = {}
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        if self._counts is not None:
+            return self._counts
+        counts = np.ones(len(self.scope.design), np.int64)
+        if self._left_out is not None:
+            counts[self._left_out] = 0
+        return counts
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Those of the scope's rows that are taken at all."""
+        return np.flatnonzero(self.counts > 0)
+
+    @cached_property
+    def design(self) -> Design:
+        """The rows at `positions`, once each."""
+        return self.scope.design.take(self.positions)
+
+    def on(self, scope: Scope) -> "Sample":
+        """The same rows, with the columns of another design of the same rows."""
+        return Sample(scope, self._counts, self._left_out)
+
+    def gram(self, precise: bool = False) -> Gram:
+        if precise not in self._grams:
+            self._grams[precise] = self._cross_products(precise)
+        return self._grams[precise]
+
+    def solve(self, columns: np.ndarray) -> Solution:
+        """The fit on some columns: in plain floats if they prove accurate, else from the precise Gram."""
+        solution = solve(self.gram(), columns)
+        if is_accurate(solution) and (not len(solution.aliased) or dependencies_hold(self.design, solution)):
+            return solution
+        return solve(self.gram(True), columns)
+
+    def _cross_products(self, precise: bool) -> Gram:
+        if self._counts is not None:
+            return cross_products(self.design, precise, self.counts[self.positions])
+        total = self.scope.total(precise)
+        if self._left_out is None:
+            return total
+        gram = total - cross_products(self.scope.design.take(self._left_out), precise)
+        if (gram.hi.diagonal() >= _LEAST_REMAINDER * gram.norms).all():
+            return gram
+        return cross_products(self.design, precise)
