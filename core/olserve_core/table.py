@@ -56,11 +56,14 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self._columns
 
-    def __getitem__(self, name: str) -> Column:
+    def require(self, name: str) -> None:
         if name not in self._columns:
             raise InputError(
                 "unknown_column", f"There is no column '{name}'.{did_you_mean(name, self.names)}"
             )
+
+    def __getitem__(self, name: str) -> Column:
+        self.require(name)
         column = self._columns[name] = self._columns[name] or self._load(name)
         return column
 

@@ -8,13 +8,17 @@ from olserve_core.spellings import ColumnType, Spelling
 
 @dataclass(frozen=True)
 class Input:
-    """A column as training saw it. `levels` is kept only for text whose levels the formula needs."""
+    """A column as training saw it. `levels`, with their `shares` of the rows, are kept only where needed."""
 
     type: ColumnType
     spelling: Spelling = field(default_factory=Spelling)
     levels: tuple[str, ...] | None = None
+    shares: tuple[float, ...] = ()
     low: float | None = None
     high: float | None = None
+    mean: float | None = None
+    sd: float | None = None
+    missing_share: float = 0.0
 
 
 @dataclass(frozen=True)

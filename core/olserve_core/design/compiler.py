@@ -162,8 +162,10 @@ class Compiler(Builder):
         known = self.input(node)
         if known.type == "text" and known.levels is None:
             column = self._data().table[node.name]
-            seen = np.zeros(len(column.levels) + 1, bool)
-            seen[column.values if len(self.rows) == len(column.values) else column.values[self.rows]] = True
-            levels = tuple(level for level, present in zip(column.levels, seen.tolist()) if present)
-            known = self.learned.inputs[node.name] = replace(known, levels=levels)
+            codes = column.values if len(self.rows) == len(column.values) else column.values[self.rows]
+            counts = np.bincount(codes + 1, minlength=len(column.levels) + 1)[1:]
+            seen = np.flatnonzero(counts)
+            levels = tuple(map(column.levels.__getitem__, seen.tolist()))
+            shares = tuple((counts[seen] / counts[seen].sum()).round(6).tolist())
+            known = self.learned.inputs[node.name] = replace(known, levels=levels, shares=shares)
         return Value(known.type, self.feed(Feed(node.name)), known.levels or ())

@@ -1,27 +1,23 @@
 """From a formula and a table to a design: choosing the rows, and learning the blueprint from them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
-from numba import njit
 
 from olserve_core.design.blueprint import Learned
 from olserve_core.design.compiler import Compiler
 from olserve_core.design.language import LANGUAGE, evaluate
 from olserve_core.design.layout import lay_out, probes_of
 from olserve_core.design.rows import Design
+from olserve_core.design.scan import scan
 from olserve_core.design.source import Source
 from olserve_core.errors import InputError, listing
 from olserve_core.formula import Formula, Node, names_in, parse_formula
 from olserve_core.formula.syntax import walk
 from olserve_core.limits import MAX_MAGNITUDE
-from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Data, Table, as_table
-
-_LANES = 64
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ def prepare(
     if not (formula.intercept or formula.terms):
         raise InputError("invalid_formula", "The formula has no terms and no intercept. Add one.")
     if group is not None:
-        table[group]
+        table.require(group)
     source = Source(table)
     compiler = Compiler(LANGUAGE, known or Learned(), source, rows_where(where, table))
     compiler.number(formula.response)
@@ -62,7 +58,7 @@ def prepare(
         given = _weights(table, weights, rows)
         by_column[weights] = n_dropped = int(np.isnan(given).sum())
         rows = rows[given > 0]
-    complete = _scan(compiler, source, [step for steps in probes.values() for step in steps], rows, progress)
+    complete = scan(compiler, source, [step for steps in probes.values() for step in steps], rows, progress)
     if not complete.all():
         compiler.rows = rows[~complete]
         by_column |= _blame(compiler, table, probes)
@@ -108,51 +104,6 @@ def _weights(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
         message = f"The weights '{name}' are negative or too large in {_row_numbers(rows[bad])}."
         raise InputError("invalid_weights", f"{message} Exclude such rows with where.")
     return values
-
-
-def _scan(
-    compiler: Compiler, source: Source, probes: list[int], rows: np.ndarray, progress: Progress
-) -> np.ndarray:
-    """Which rows have every probe finite. Also records each numeric input's range over those rows."""
-    program, inputs = compiler.build(probes), compiler.learned.inputs
-    bound, checked = source.bind(program, inputs), program.locate(probes)
-    ranged = [n for n, feed in enumerate(program.feeds) if inputs[feed.column].type in ("number", "date")]
-    complete, registers = np.empty(len(rows), bool), np.array(ranged, np.int64)
-
-    def work(blocks: Iterator[slice]) -> np.ndarray:
-        extremes = np.full((2, len(ranged), _LANES), np.inf)
-        for block, x in bound.registers(rows, blocks):
-            _inspect(x, checked, registers, complete[block], extremes)
-        return extremes.min(axis=2)
-
-    lows, negated_highs = np.min(map_spans(work, len(rows), program.width, progress), axis=0).tolist()
-    for register, low, negated_high in zip(ranged, lows, negated_highs):
-        if np.isfinite(low + negated_high):
-            name = program.feeds[register].column
-            inputs[name] = replace(inputs[name], low=low, high=-negated_high)
-    return complete
-
-
-@njit(cache=True, nogil=True)
-def _inspect(
-    x: np.ndarray, checked: np.ndarray, ranged: np.ndarray, complete: np.ndarray, extremes: np.ndarray
-) -> None:
-    """`extremes` keeps running minima of x and -x in lanes, which vectorises where one minimum would not."""
-    n = len(complete)
-    poison = np.zeros(n)
-    for register in checked:
-        for r in range(n):
-            poison[r] = poison[r] if abs(x[register, r]) <= MAX_MAGNITUDE else np.nan
-    for r in range(n):
-        complete[r] = poison[r] == 0
-    for j in range(len(ranged)):
-        low, negated_high = extremes[0, j], extremes[1, j]
-        for start in range(0, n, _LANES):
-            values, marks = x[ranged[j], start:n], poison[start:]
-            for lane in range(min(_LANES, n - start)):
-                value = values[lane] + marks[lane]
-                low[lane] = value if value < low[lane] else low[lane]
-                negated_high[lane] = -value if -value < negated_high[lane] else negated_high[lane]
 
 
 def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]) -> dict[str, int]:

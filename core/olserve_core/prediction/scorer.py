@@ -52,6 +52,7 @@ class Scorer:
         inputs = [layout.blueprint.learned.inputs[feed.column] for feed in program.feeds]
         # For each feed: its training range, and whether the fit reads it at all.
         self.ranges = np.array([(known.low, known.high, 1) for known in inputs], float).reshape(-1, 3)
+        self.ranges[[known.type == "boolean" for known in inputs], :2] = np.nan
         self.ranges[[feed.column not in self.inputs for feed in program.feeds]] = np.nan
         sizes = np.cumsum([part.shape[1] for part in parts[:3]])
         levels = np.array([gram.shift[-1], leverage_limit, floor])
