@@ -7,6 +7,7 @@ from olserve_core.design import Design, Dropped, prepare
 from olserve_core.design.blueprint import Learned
 from olserve_core.errors import InputError
 from olserve_core.progress import Progress, silent
+from olserve_core.selection import Strategy
 from olserve_core.table import Data
 
 CovarianceKind = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
@@ -24,6 +25,7 @@ class Recipe:
     level: float = 0.95
     calibrate: bool = False
     seed: int = 0
+    selection: Strategy | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.level < 1:

@@ -1,0 +1,6 @@
+"""Choosing terms: stepwise paths and exact subset searches, from cross-products."""
+
+from olserve_core.selection.choice import choose
+from olserve_core.selection.search import Search, Strategy
+
+__all__ = ["Search", "Strategy", "choose"]

@@ -1,0 +1,163 @@
+"""From a recipe with a strategy to its winning model, and the report of how it won."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from olserve_core.design import Design, Dropped
+from olserve_core.errors import InputError, Notice, listing
+from olserve_core.estimate import estimate
+from olserve_core.fitting import Gram, least_squares
+from olserve_core.model import Model
+from olserve_core.progress import Progress, portion, silent
+from olserve_core.recipe import Recipe
+from olserve_core.selection.choice import scores_of, winner
+from olserve_core.selection.criteria import score
+from olserve_core.selection.results import Report, Selected, Step, Subset, shown, subset_table, trace
+from olserve_core.selection.row_criteria import judge_for, leave_one_out, row_sums
+from olserve_core.selection.search import Criterion, Method, Search, Strategy
+from olserve_core.selection.stepwise import steps
+from olserve_core.selection.subsets import rank_subsets
+from olserve_core.table import Data
+
+_MANY_LOST = 0.1
+_MOST_TABLE_WORK = 1e11
+"""Operations to spend on the table's `cv` column, when it is not the criterion: several seconds' worth."""
+
+_POST_SELECTION = Notice(
+    "post_selection",
+    "The terms were chosen on these same rows, so R², the p-values and the intervals flatter the model. "
+    "A validation repeats the selection in every resample, and gives the honest figure.",
+)
+_UNDEFINED_CV = Notice(
+    "undefined_cv",
+    "A model in which some row has leverage 1, as a level with one row does, has no leave-one-out error.",
+)
+_EXACT_FIT = Notice(
+    "exact_fit",
+    "Cp is undefined when the whole scope fits every row exactly, and so are AIC and BIC for a subset that does.",
+)
+
+
+@dataclass(frozen=True)
+class Selection(Report):
+    model: Model
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    terms: Sequence[int]
+    size: int
+    score: float
+    warnings: Sequence[Notice]
+    steps: tuple[Step, ...] = ()
+    subsets: tuple[Subset, ...] = ()
+    optimal: bool = False
+    gap: float | None = None
+
+
+def select(
+    formula: str,
+    data: Data,
+    method: Method = "stepwise",
+    criterion: Criterion = "aic",
+    *,
+    keep: Sequence[str] = (),
+    max_size: int | None = None,
+    top: int = 1,
+    time_limit: float = 60,
+    progress: Progress = silent,
+    **options: Any,
+) -> Selection:
+    """Choose among the terms of a formula, and fit the winner. The other options are those of `fit`."""
+    strategy = Strategy(
+        method, criterion, (keep,) if isinstance(keep, str) else tuple(keep), max_size, top, time_limit
+    )
+    return run_selection(Recipe(formula, **options), strategy, data, progress)
+
+
+def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Progress = silent) -> Selection:
+    recipe = replace(recipe, selection=strategy)
+    design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.02))
+    search = Search.of(design.layout, strategy)
+    gram = least_squares(design, portion(progress, 0.02, 0.1)).gram
+    method = _rank if strategy.is_exact else _walk
+    outcome = method(search, design, gram, recipe.seed, portion(progress, 0.1, 0.95))
+    if strategy.max_size is not None and outcome.size > strategy.max_size:
+        message = f"The terms in keep need {outcome.size} coefficients. Raise max_size, or keep fewer."
+        raise InputError("invalid_selection", message)
+    if not (outcome.terms or search.intercept):
+        message = (
+            "No term improves on predicting zero, which leaves no model. Add an intercept, or keep a term."
+        )
+        raise InputError("nothing_selected", message)
+    chosen = design.with_terms([design.layout.terms[t].term for t in outcome.terms])
+    notices = [_POST_SELECTION, *_lost_rows(chosen, dropped), *design.layout.formula.warnings]
+    model = estimate(recipe, chosen, dropped, chosen.layout.formula.text, notices, portion(progress, 0.95, 1))
+    selected = Selected(model.summary.formula, model.summary.terms, shown(strategy.criterion, outcome.score))
+    warnings = (*outcome.warnings, *model.warnings)
+    return Selection(selected, outcome.steps, outcome.subsets, outcome.optimal, outcome.gap, warnings, model)
+
+
+def _walk(search: Search, design: Design, gram: Gram, seed: int, progress: Progress) -> _Outcome:
+    criterion, labels = search.strategy.criterion, [term.label for term in design.layout.terms]
+    positions = steps(search, gram, judge_for(criterion, design, gram, seed), progress)
+    path, end, warnings = trace(positions, labels, criterion)
+    if any(move.score is None for step in path for move in (step, *step.candidates)):
+        warnings.append(_UNDEFINED_CV)
+    return _Outcome(np.flatnonzero(end.inside).tolist(), end.size, end.score, warnings, steps=path)
+
+
+def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progress) -> _Outcome:
+    strategy, warnings = search.strategy, []
+    ranking = rank_subsets(search, gram, portion(progress, 0, 0.9))
+    space, entries = ranking.space, ranking.entries
+    scores = scores_of(
+        ranking, judge_for(strategy.criterion, design, gram, seed), portion(progress, 0.9, 0.95)
+    )
+    best = winner(scores)
+    if np.isinf(scores[best]):
+        raise InputError(
+            "undefined_criterion", f"No subset can be scored. {_UNDEFINED_CV.message} Use aic or bic."
+        )
+    if strategy.criterion == "cv":
+        cv = scores
+    elif len(design) * len(design.layout.dense) * sum(entry.size + 1 for entry in entries) < _MOST_TABLE_WORK:
+        judge = leave_one_out(row_sums(design, gram.shift))
+        cv = judge(space, (), [entry.terms for entry in entries], portion(progress, 0.95, 1))
+    else:
+        cv = np.full(len(entries), np.nan)
+        warnings.append(
+            Notice("cv_skipped", "cv would be slow for so many subsets and rows. Ask for the criterion cv.")
+        )
+    table = subset_table(ranking, design, strategy.criterion, scores, cv)
+    if np.isinf(cv).any():
+        warnings.append(_UNDEFINED_CV)
+    if any(None in (row.cp, row.aic, row.adj_r_squared) for row in table):
+        warnings.append(_EXACT_FIT)
+    if ranking.gap is not None:
+        message = f"The search stopped at its {strategy.time_limit:g} s limit, so a better subset may exist: see gap."
+        warnings.append(Notice("time_limit", f"{message} Raise time_limit, or set max_size."))
+    null_score = score(ranking.stick, space.regress(()).rss, 0)
+    if not (strategy.needs_rows or search.keep.any()) and entries[0].size and null_score < scores[best]:
+        warnings.append(
+            Notice("null_model_better", "The model with no terms scores better than any that is listed.")
+        )
+    optimal = ranking.gap is None and not strategy.needs_rows
+    entry, gap = entries[best], 0.0 if optimal else ranking.gap
+    return _Outcome(entry.terms, entry.size, scores[best], warnings, subsets=table, optimal=optimal, gap=gap)
+
+
+def _lost_rows(chosen: Design, dropped: Dropped) -> Iterator[Notice]:
+    total = dropped.n + len(chosen)
+    if dropped.n < _MANY_LOST * total:
+        return
+    costs = listing([f"{column} ({n:,})" for column, n in dropped.by_column.items()], 10)
+    yield Notice(
+        "complete_cases",
+        f"Every candidate is fitted on the rows that are complete in the whole scope, which loses {dropped.n:,} of "
+        f"{total:,} ({dropped.n / total:.0%}). Rows missing by column: {costs}. "
+        "Leave such columns out of the formula, or fill them with impute().",
+    )

@@ -1,0 +1,134 @@
+"""The exact search: rounds of branch and bound, in threads, on the nodes whose bounds are weakest.
+
+A round deals nodes to a fixed number of lanes, each with the same limits and a fixed amount of work, and
+merges their results in order. So neither the number of threads nor their timing can change the outcome.
+"""
+
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+import numpy as np
+
+from olserve_core.fitting import Gram
+from olserve_core.parallel import core_count
+from olserve_core.progress import Progress
+from olserve_core.selection.criteria import Yardstick, score, yardstick
+from olserve_core.selection.frontier import explore
+from olserve_core.selection.leaderboard import Entry, Leaderboard
+from olserve_core.selection.nodes import FIXED, FREE, OUT, Nodes, empty_nodes
+from olserve_core.selection.search import Search
+from olserve_core.selection.stepwise import rules_of, run
+from olserve_core.selection.subspace import Space
+
+_LANES = 8
+_NODES_PER_LANE = 512
+_FOUND_PER_LANE = 256
+_FIRST_BUDGET, _LAST_BUDGET = 500_000, 32_000_000
+"""Operations for each lane in a round. Early rounds are short, to spread the work and tighten the limits."""
+_CROWDED = 100_000
+"""With more open nodes than this, those nearest to closing go first, which keeps memory bounded."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`gap` is None when the search ran to its end."""
+
+    entries: list[Entry]
+    gap: float | None
+    space: Space
+    stick: Yardstick
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
+    started, strategy = time.monotonic(), search.strategy
+
+    def elapsed() -> float:
+        return min((time.monotonic() - started) / strategy.time_limit, 1)
+
+    def report(_: float = 0) -> None:
+        progress(elapsed())
+
+    def check() -> None:
+        report()
+        if elapsed() == 1:
+            raise _OutOfTime
+
+    space = Space.of(search, gram, report)
+    stick = yardstick(strategy.criterion, search, gram, space.full)
+    board = Leaderboard(search, space, stick)
+    _seed(board, search, gram, stick, report)
+    needs = np.zeros((len(search.keep),) * 2, bool)
+    needs[tuple(search.margins.T)] = True
+
+    def lane(
+        states: np.ndarray, ratios: np.ndarray, reach: np.ndarray, budget: int
+    ) -> tuple[int, Nodes, Nodes]:
+        found, pending = empty_nodes(_FOUND_PER_LANE, len(needs)), empty_nodes(4096 + len(needs), len(needs))
+        return (
+            explore(space.vectors, space.edges, needs, reach, states, ratios, budget, found, pending),
+            found,
+            pending,
+        )
+
+    states, ratios, budget = (
+        np.where(search.keep, FIXED, FREE).astype(np.int8)[None],
+        np.zeros(1),
+        _FIRST_BUDGET,
+    )
+    pool = ThreadPoolExecutor(min(core_count(), _LANES))
+    try:
+        while len(states):
+            order = np.argsort(ratios if len(ratios) < _CROWDED else -ratios, kind="stable")[
+                : _LANES * _NODES_PER_LANE
+            ]
+            hands = [order[first::_LANES] for first in range(min(_LANES, len(order)))]
+            limits, reach = board.limits.copy(), np.full(len(space.vectors), np.inf)
+            np.divide(space.unit, limits, out=reach[: len(limits)], where=limits > 0)
+            futures = [pool.submit(lane, states[hand], ratios[hand], reach, budget) for hand in hands]
+            while wait(futures, timeout=0.2).not_done:
+                check()
+            done, found, pending = zip(*(future.result() for future in futures))
+            subsets, subset_ratios, sizes = _joined(found)
+            for i in np.argsort(subset_ratios, kind="stable"):
+                board.offer(subsets[i] != OUT, sizes[i], subset_ratios[i] * limits[sizes[i]])
+                check()
+            waiting = np.delete(
+                np.arange(len(states)), np.concatenate([hand[:n] for hand, n in zip(hands, done)])
+            )
+            new_states, new_ratios, _ = _joined(pending)
+            states, ratios = (
+                np.concatenate([states[waiting], new_states]),
+                np.append(ratios[waiting], new_ratios),
+            )
+            budget = min(2 * budget, _LAST_BUDGET)
+            if len(states):
+                check()
+    except _OutOfTime:
+        return Ranking(board.entries(), board.gap(float(ratios.min())), space, stick)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return Ranking(board.entries(), None, space, stick)
+
+
+def _joined(stacks: tuple[Nodes, ...]) -> list[np.ndarray]:
+    """The states, ratios and sizes of all the nodes."""
+    return [np.concatenate([stack[part][: stack.height[0]] for stack in stacks]) for part in range(3)]
+
+
+def _seed(board: Leaderboard, search: Search, gram: Gram, stick: Yardstick, progress: Progress) -> None:
+    """Offer the models on the forward and backward paths, and on two-way paths from both ends."""
+    met = []
+    for from_full, two_way in ((False, False), (True, False), (False, True), (True, True)):
+        rules = rules_of(search, gram.n, two_way or not from_full, two_way or from_full, exhaust=not two_way)
+        inside = search.keep | from_full
+        for t, size, rss in run(search, gram, rules, stick, inside, False, progress)[1].tolist():
+            inside[int(t)] ^= True
+            met.append((score(stick, rss, int(size)), inside.copy(), int(size), rss))
+    for _, *subset in sorted(met, key=lambda model: model[0]):
+        board.offer(*subset)
+        progress(0)

@@ -1,0 +1,120 @@
+"""Least squares on short vectors that have the same inner products as the data's columns.
+
+The vectors come from the accurate solver's triangular factor, so Gram-Schmidt on them loses no more
+digits than a QR of the rows would. Row i of `vectors` stands for column i, and the last for the response.
+Term t owns the rows `edges[t]` to `edges[t + 1]`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from olserve_core.fitting import Gram, Solution
+from olserve_core.progress import Progress, silent
+from olserve_core.selection.search import Search
+
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+
+ALIASED = 1e-7
+"""A column with less of its length than this outside the others adds no rank: the tolerance of R's `lm`."""
+
+
+@kernel
+def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, length: int) -> float:
+    """The inner product of the starts of two rows. Slicing them would cost more than the sum."""
+    total = 0.0
+    for k in range(length):
+        total += a[i, k] * b[j, k]
+    return total
+
+
+@kernel
+def square(x: np.ndarray, i: int) -> float:
+    return dot(x, i, x, i, x.shape[1])
+
+
+@kernel
+def orthonormalize(x: np.ndarray, first: int, stop: int, end: int, tolerance: float, r: np.ndarray) -> int:
+    """Make rows `first` to `stop` orthonormal, take them out of the rows up to `end`, and return their rank.
+
+    A row left shorter than `tolerance` is aliased, and becomes zero. `r` receives the triangular factor.
+    """
+    rank = 0
+    for i in range(first, stop):
+        length = np.sqrt(square(x, i))
+        aliased = length < tolerance
+        r[i, i] = 0.0 if aliased else length
+        shrink = 0.0 if aliased else 1 / r[i, i]
+        for k in range(x.shape[1]):
+            x[i, k] *= shrink
+        if aliased:
+            continue
+        rank += 1
+        for j in range(i + 1, end):
+            r[i, j] = weight = dot(x, i, x, j, x.shape[1])
+            for k in range(x.shape[1]):
+                x[j, k] -= weight * x[i, k]
+    return rank
+
+
+@kernel
+def gather(vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """A copy of the rows of `terms`, in that order, and then of the response."""
+    height = 1
+    for t in terms:
+        height += edges[t + 1] - edges[t]
+    x = np.empty((height, vectors.shape[1]))
+    row = 0
+    for t in terms:
+        for i in range(edges[t], edges[t + 1]):
+            for k in range(x.shape[1]):
+                x[row, k] = vectors[i, k]
+            row += 1
+    for k in range(x.shape[1]):
+        x[row, k] = vectors[-1, k]
+    return x
+
+
+@dataclass(frozen=True)
+class Regression:
+    """`basis` has an orthonormal or zero row for each column, and `factor` is R."""
+
+    size: int
+    rss: float
+    basis: np.ndarray
+    residual: np.ndarray
+    factor: np.ndarray
+
+
+@dataclass(frozen=True)
+class Space:
+    """The scope's columns at unit length, less the intercept. The response is divided by √`unit`."""
+
+    full: Solution
+    vectors: np.ndarray
+    edges: np.ndarray
+    unit: float
+
+    @classmethod
+    def of(cls, search: Search, gram: Gram, progress: Progress = silent) -> "Space":
+        full = search.fit_all(gram, progress)
+        vectors = np.zeros((len(gram.hi), full.rank + 1))
+        vectors[full.kept, :-1], vectors[full.aliased, :-1] = full.factor.T, full.links.T
+        vectors[-1] = np.append(full.effects, np.sqrt(full.rss))
+        vectors *= unit_scales(gram)[:, None]
+        start = int(search.intercept)
+        own = np.ascontiguousarray(vectors[search.columns[start:], start:])
+        return cls(full, own, search.edges - start, float(gram.norms[-1]) or 1.0)
+
+    def regress(self, terms: Sequence[int] | np.ndarray) -> Regression:
+        x = gather(self.vectors, self.edges, np.array(terms, np.int64))
+        r = np.zeros((len(x), len(x)))
+        size = orthonormalize(x, 0, len(x) - 1, len(x), ALIASED, r)
+        return Regression(size, float(x[-1] @ x[-1]) * self.unit, x[:-1], x[-1], r[:-1, :-1])
+
+
+def unit_scales(gram: Gram) -> np.ndarray:
+    """What brings each column to unit length."""
+    return 1 / np.sqrt(np.where(gram.norms > 0, gram.norms, 1))
