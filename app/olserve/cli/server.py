@@ -1,0 +1,63 @@
+"""The commands that run the service."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Clients on other machines also need keys.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="API processes.")] = 1,
+    jobs: Annotated[bool, typer.Option(help="Also run a job worker.")] = True,
+    demo: Annotated[bool, typer.Option("--demo", help="Load synthetic listings and fit a model.")] = False,
+) -> None:
+    """Migrate the database, then run the API and a job worker."""
+    from olserve.processes.api import run_api
+
+    with _plain_errors():
+        run_api(host, port, workers, jobs, demo)
+
+
+@commands.command()
+def worker(parent: Annotated[int | None, typer.Option(hidden=True)] = None) -> None:
+    """Run one more job worker."""
+    from olserve.processes.worker import run_worker
+
+    with _plain_errors():
+        run_worker(parent)
+
+
+@commands.command()
+def migrate() -> None:
+    """Create or upgrade the database's schema."""
+    from olserve.logs import configure_logging
+    from olserve.settings import Settings
+    from olserve.storage import migrate as schema
+    from olserve.storage.database import Database
+
+    with _plain_errors():
+        settings = Settings()
+        configure_logging(settings.log_level)
+        schema.migrate(Database(settings.database_url))
+    typer.echo("The database is up to date.")
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    from pydantic import ValidationError
+
+    from olserve_core.errors import OlserveError
+
+    try:
+        yield
+    except ValidationError as error:
+        faults = [f"OLSERVE_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors()]
+        raise SystemExit(f"Error: {' '.join(faults)}") from None
+    except (OlserveError, OSError) as error:
+        raise SystemExit(f"Error: {error}") from None

@@ -1,0 +1,102 @@
+"""Putting jobs on the DBOS queue, and stopping them."""
+
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from olserve.context import Context
+from olserve.errors import TooMany
+from olserve.jobs.definition import Admission
+from olserve.storage import catalog
+from olserve.storage.database import Database
+from olserve.storage.resources import UNFINISHED, Resource, by_id, locate
+from olserve.storage.tables import resources
+
+if TYPE_CHECKING:
+    from dbos import DBOSClient
+
+APPLICATION = "olserve"
+# DBOS runs a workflow only on its own version, so this changes with the format of jobs, not with the code.
+JOB_FORMAT = "1"
+WORKFLOW = "task"
+# Chunks have a queue of their own, so that a long bootstrap holds up no other job.
+JOB_QUEUE, CHUNK_QUEUE = "jobs", "chunks"
+
+
+def queue_client(context: Context) -> "DBOSClient":
+    from dbos import DBOSClient, DBOSPortableJSONSerializer  # half a second that a restart cannot spare
+
+    return DBOSClient(
+        system_database_engine=context.db.engine,
+        serializer=DBOSPortableJSONSerializer(),
+        application_name=APPLICATION,
+        lazy=True,
+        retry_connection_errors=False,
+    )
+
+
+def enqueue(
+    context: Context, kind: str, name: str | None, work: Admission, idempotency: catalog.Idempotency | None
+) -> Resource:
+    """Create the resource and queue its job, in one transaction."""
+    client, limit = context.shared(queue_client), context.settings.max_queued_jobs
+    request = work.request.model_dump_json(exclude_unset=True, by_alias=True).encode()
+    with context.db.write() as connection:
+        if earlier := catalog.replay(connection, idempotency):
+            return earlier
+        if sum(count_unfinished(connection).values()) >= limit:
+            message = f"The queue holds its limit of {limit:,} jobs. Try again later, or cancel some."
+            raise TooMany("queue_full", message)
+        resource = catalog.insert(connection, kind, name, work.uses, idempotency, request)
+        enqueue_task(client, connection, resource.id)
+    return resource
+
+
+def enqueue_task(
+    client: "DBOSClient", connection: sa.Connection, job_id: str, chunk: int | None = None
+) -> None:
+    client.enqueue_in_transaction(
+        connection,
+        {
+            "workflow_name": WORKFLOW,
+            "queue_name": JOB_QUEUE if chunk is None else CHUNK_QUEUE,
+            "workflow_id": job_id if chunk is None else f"{job_id}/{chunk}",
+            "app_version": JOB_FORMAT,
+            "priority": 1 + (chunk or 0),  # jobs take turns, so a short one does not wait for a long one
+        },
+        job_id,
+        chunk,
+    )
+
+
+def count_unfinished(connection: sa.Connection) -> dict[str, int]:
+    query = sa.select(resources.c.status, sa.func.count().label("jobs")).where(
+        resources.c.status.in_(UNFINISHED)
+    )
+    counts = connection.execute(query.group_by(resources.c.status))
+    return dict.fromkeys(UNFINISHED, 0) | {row.status: row.jobs for row in counts}
+
+
+def queue_lengths(db: Database) -> dict[str, int]:
+    with db.read() as connection:
+        return count_unfinished(connection)
+
+
+def cancel(db: Database, kind: str, ref: str) -> Resource:
+    """The job's next report of progress finds the new status and raises. Finished work stays as it is."""
+    with db.write() as connection:
+        resource = locate(connection, kind, ref)
+        if resource.status not in UNFINISHED:
+            return resource
+        return catalog.abandon(connection, resource, "cancelled", None)
+
+
+def conclude_wait(db: Database, job_id: str, keep: bool) -> Resource:
+    """The job as its POST reports it. Unless `keep`, a failure that no client knew of is erased."""
+    with db.write() as connection:
+        resource = by_id(connection, job_id)
+        if keep or resource.status in UNFINISHED:
+            return catalog.announce(connection, resource)
+        if resource.status == "failed":
+            connection.execute(resources.delete().where(resources.c.id == job_id, ~resources.c.announced))
+        return resource

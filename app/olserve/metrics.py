@@ -1,0 +1,47 @@
+"""Prometheus metrics. With several API processes they add up through `PROMETHEUS_MULTIPROC_DIR`.
+
+Looking up labels costs more than counting, so a hot path keeps the child: `ROWS.labels("price@3")`.
+"""
+
+import os
+from collections.abc import Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+
+_OWN = CollectorRegistry()
+
+REQUESTS = Counter("olserve_requests", "Requests answered.", ["method", "route", "status"], registry=_OWN)
+LATENCY = Histogram(
+    "olserve_request_duration_seconds",
+    "Time to answer a request.",
+    ["method", "route"],
+    buckets=(0.001, 0.005, 0.02, 0.1, 0.5, 2, 10, 60),
+    registry=_OWN,
+)
+ROWS = Counter("olserve_prediction_rows", "Rows sent for prediction.", ["model"], registry=_OWN)
+ROW_ERRORS = Counter("olserve_prediction_row_errors", "Rows not priced.", ["model", "code"], registry=_OWN)
+ROW_WARNINGS = Counter("olserve_prediction_warnings", "Warnings on rows.", ["model", "code"], registry=_OWN)
+
+
+def exposition(jobs: Mapping[str, int] | None) -> bytes:
+    """The text format. `jobs` counts the queue by status, and is None while the database is down."""
+    registry = _OWN
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        registry = CollectorRegistry()
+        MultiProcessCollector(registry)
+    return generate_latest(registry) + generate_latest(_Queue(jobs))
+
+
+class _Queue:
+    """Read from the database at each scrape, so every replica reports the same figures."""
+
+    def __init__(self, jobs: Mapping[str, int] | None) -> None:
+        self.jobs = jobs
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        queue = GaugeMetricFamily("olserve_queue_jobs", "Unfinished jobs.", labels=["status"])
+        for status, count in (self.jobs or {}).items():
+            queue.add_metric([status], count)
+        return [queue, GaugeMetricFamily("olserve_database_up", "1 if reachable.", self.jobs is not None)]

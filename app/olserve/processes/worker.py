@@ -1,0 +1,41 @@
+"""`olserve worker`."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from olserve.processes.supervision import die_with
+
+if TYPE_CHECKING:
+    from olserve.feature import Feature
+
+_NICENESS = 10
+
+
+def run_worker(parent: int | None, more_features: "Sequence[Feature]" = ()) -> None:
+    # Predictions go first. Threads inherit the priority, so it is set before an import starts any.
+    os.nice(_NICENESS)
+    if parent is not None:
+        die_with(parent)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: os._exit(0))
+
+    from olserve.context import Context
+    from olserve.jobs.worker import work
+    from olserve.logs import configure_logging
+    from olserve.registry import FEATURES
+    from olserve.settings import Settings
+    from olserve.storage.migrate import migrate_if_needed
+
+    context = Context(Settings())
+    configure_logging(context.settings.log_level)
+    migrate_if_needed(context.db)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    work(context, [*FEATURES, *more_features], stop)
+    logging.shutdown()
+    os._exit(0)  # a normal exit would wait for the threads of unfinished jobs

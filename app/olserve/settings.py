@@ -1,0 +1,36 @@
+"""What an operator can set, each as an `OLSERVE_*` environment variable."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import platformdirs
+from pydantic import Field, PositiveInt, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+Keys = Annotated[tuple[str, ...], NoDecode, Field(repr=False)]
+
+
+def _default_database_url() -> str:
+    return f"sqlite:///{platformdirs.user_data_path('olserve') / 'olserve.db'}"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="OLSERVE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    database_url: str = Field(default_factory=_default_database_url, repr=False)
+    admin_keys: Keys = ()
+    predict_keys: Keys = ()
+    cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("olserve"))
+    dataset_cache_bytes: PositiveInt = 8 << 30
+    model_cache_bytes: PositiveInt = 1 << 30
+    max_upload_bytes: PositiveInt = 4 << 30
+    max_queued_jobs: PositiveInt = 1000
+    worker_jobs: PositiveInt = 3
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("admin_keys", "predict_keys", mode="before")
+    @classmethod
+    def _split(cls, keys: object) -> object:
+        return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys

@@ -1,0 +1,1 @@
+"""The database: the only state. Nothing here knows of HTTP."""

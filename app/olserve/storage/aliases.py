@@ -1,0 +1,47 @@
+"""Aliases: labels, such as `live`, that move between the versions of a model's name."""
+
+import sqlalchemy as sa
+
+from olserve.errors import NotFound
+from olserve.storage.database import Database, note_change
+from olserve.storage.resources import ALIASED_KIND, ID, NAME, SELECT, Resource, locate, require_succeeded
+from olserve.storage.tables import aliases, resources
+from olserve_core.errors import InputError
+
+
+def point_alias(db: Database, ref: str, alias: str) -> Resource:
+    with db.write() as connection:
+        model = require_succeeded(locate(connection, ALIASED_KIND, ref))
+        if model.name is None:
+            raise InputError("unnamed_model", "Only a named model can have an alias. Fit it with a 'name'.")
+        connection.execute(aliases.delete().where(aliases.c.name == model.name, aliases.c.alias == alias))
+        connection.execute(aliases.insert().values(name=model.name, alias=alias, model=model.id))
+        note_change(connection)
+    return model
+
+
+def remove_alias(db: Database, ref: str, alias: str) -> None:
+    """A bare name drops the alias wherever it points. A version drops it only from that version."""
+    with db.write() as connection:
+        if _is_bare_name(ref):
+            owner = aliases.c.name == ref
+        else:
+            owner = aliases.c.model == locate(connection, ALIASED_KIND, ref).id
+        if not connection.execute(aliases.delete().where(owner, aliases.c.alias == alias)).rowcount:
+            raise NotFound("not_found", f"Model '{ref}' has no alias '{alias}'.")
+        note_change(connection)
+
+
+def list_aliases(db: Database, ref: str) -> list[tuple[str, Resource]]:
+    """Every alias of the model's name, with the version that it points at."""
+    with db.read() as connection:
+        name = locate(connection, ALIASED_KIND, f"{ref}@latest" if _is_bare_name(ref) else ref).name
+        query: sa.Select = SELECT.add_columns(aliases.c.alias).join(
+            aliases, aliases.c.model == resources.c.id
+        )
+        rows = connection.execute(query.where(aliases.c.name == name).order_by(aliases.c.alias))
+        return [(row.alias, Resource(*row[:-1])) for row in rows]
+
+
+def _is_bare_name(ref: str) -> bool:
+    return bool(NAME.fullmatch(ref)) and not ID.fullmatch(ref)

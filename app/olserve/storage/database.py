@@ -1,0 +1,124 @@
+"""Connections and transactions, with the same behaviour on SQLite and Postgres."""
+
+import logging
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from olserve.errors import ServiceError, StorageFull, Unavailable
+from olserve.storage.tables import changes
+
+log = logging.getLogger(__name__)
+
+_WRITE_LOCK = 0x6F6C7365727665  # "olserve", as a Postgres advisory lock
+_BUSY_SECONDS = 30
+_SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+_POSTGRES_FULL = "53100"
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(url)
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        self.generation = 0
+        """Rises whenever a reference may have changed its meaning: at once after this process's own change,
+        and within half a second of another's. Read it *before* resolving a reference, and trust the
+        answer for as long as it stays the same."""
+        self._seen_changes: int | None = None
+        self._failure: str | None = None
+        # SQLite's busy handler sleeps and is not fair, so this process's writers queue here instead.
+        self._writers = threading.Lock() if self.is_sqlite else nullcontext()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A connection on which each statement sees the latest commits."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
+                raise self._translate(error.orig) from None
+            raise
+        except sa.exc.TimeoutError as error:
+            raise self._translate(error) from None
+
+    @contextmanager
+    def write(self, exclusive: bool = True) -> Iterator[sa.Connection]:
+        """A short transaction. Exclusive ones run one at a time across all processes, so a check
+        followed by a write cannot race."""
+        with self._writers, self.read() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif exclusive:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
+            try:
+                yield connection
+                connection.commit()
+            finally:
+                # Also after a failed commit, which may have taken effect with only its reply lost.
+                if not connection.invalidated and connection.info.pop("changed", False):
+                    self.generation += 1
+
+    def poll_changes(self) -> None:
+        with self.read() as connection:
+            count = connection.scalar(sa.select(changes.c.count))
+        self._failure = None
+        if count != self._seen_changes:
+            self._seen_changes = count
+            self.generation += 1
+
+    def _translate(self, cause: BaseException | None) -> ServiceError:
+        reason = str(cause).partition("\n")[0]
+        if reason != self._failure:
+            self._failure = reason
+            log.error("database failed", extra={"fields": {"reason": reason}})
+        code = getattr(cause, "sqlite_errorcode", None) or getattr(cause, "sqlstate", None)
+        if code in (*_SQLITE_FULL, _POSTGRES_FULL):
+            return StorageFull()
+        return Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
+
+
+def note_change(connection: sa.Connection) -> None:
+    """Tell every process that a reference may now mean something else."""
+    connection.execute(changes.update().values(count=changes.c.count + 1))
+    connection.info["changed"] = True
+
+
+def _create_engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    options = {"hide_parameters": True, "pool_size": 5, "max_overflow": 10, "pool_timeout": _BUSY_SECONDS}
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        timeouts = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
+        url = url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query})
+        engine = sa.create_engine(url, pool_pre_ping=True, **options)
+        sa.event.listen(engine, "connect", _configure_postgres)
+    elif url.drivername == "sqlite" and url.database and url.database != ":memory:":
+        path = Path(url.database).expanduser().absolute()
+        url = url.set(database=str(path))
+        engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, **options)
+        sa.event.listen(engine, "connect", _configure_sqlite)
+    else:
+        message = "Set OLSERVE_DATABASE_URL to sqlite:///path/to/file.db or postgresql://user@host/database."
+        raise ServiceError("invalid_database_url", message)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")  # what was acknowledged survives a power cut
+    connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+
+
+def _configure_postgres(connection: sa.engine.interfaces.DBAPIConnection, _record: object) -> None:
+    # A frozen process must not keep the write lock, and the lock protects only reads of the latest commits.
+    connection.cursor().execute(
+        "SET idle_in_transaction_session_timeout = '15s';SET default_transaction_isolation = 'read committed'"
+    )
+    connection.commit()

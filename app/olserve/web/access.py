@@ -1,0 +1,93 @@
+"""Who may do what: keys, or loopback only when there are none."""
+
+import base64
+import hashlib
+import ipaddress
+import re
+from functools import lru_cache
+
+from olserve.errors import Forbidden, Unauthorized
+from olserve.settings import Settings
+
+OPEN_PATHS = ("/health", "/ready")
+_PREDICT_PATHS = re.compile(r"/v1/models/[^/]+/(predict|schema)|/v2(/.*)?")
+_AUTHORITY = re.compile(rb"(\[[0-9a-f:.]+\]|[a-z0-9.-]+)(:[0-9]+)?")
+# A server that trusts these headers has already replaced the client's address with what they claim.
+_PROXY_HEADERS = frozenset([b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"])
+
+Headers = dict[bytes, bytes]
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        # Keys are looked up by digest, so that timing tells nothing of them.
+        self._is_admin = {_digest(key.encode()): False for key in settings.predict_keys}
+        self._is_admin |= {_digest(key.encode()): True for key in settings.admin_keys}
+
+    def check(self, method: str, path: str, headers: Headers, client: tuple[str, int] | None) -> None:
+        if not self._is_admin:
+            _require_local(headers, client)
+        elif path not in OPEN_PATHS:
+            self._require_key(method, path, headers)
+
+    def _require_key(self, method: str, path: str, headers: Headers) -> None:
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        scheme, key = scheme.lower(), key.strip()
+        if scheme == b"basic":
+            key = _password(key)
+        is_admin = self._is_admin.get(_digest(key)) if scheme in (b"bearer", b"basic") else None
+        if is_admin is None:
+            raise Unauthorized("unauthorized", "Send a valid key, as 'Authorization: Bearer KEY'.")
+        # A browser adds a remembered password to any site's request, which it never does with a bearer key.
+        if scheme == b"basic" and method not in ("GET", "HEAD") and _is_cross_site(headers):
+            raise Forbidden("foreign_origin", "A page of another site cannot use this server's password.")
+        if not is_admin and not _PREDICT_PATHS.fullmatch(path):
+            raise Forbidden(
+                "forbidden", "This key can only predict and read input schemas. Use an admin key."
+            )
+
+
+def _require_local(headers: Headers, client: tuple[str, int] | None) -> None:
+    port = _loopback_port(headers.get(b"host", b""))
+    if port is None or not client or not _is_loopback(client[0]) or not _PROXY_HEADERS.isdisjoint(headers):
+        message = "With no keys, only direct requests to localhost are served. Set OLSERVE_ADMIN_KEYS."
+        raise Forbidden("loopback_only", message)
+    origin = headers.get(b"origin")
+    if origin is not None and _loopback_port(origin.partition(b"://")[2]) != port:
+        message = "With no keys, pages of other sites are not served. Set OLSERVE_ADMIN_KEYS."
+        raise Forbidden("foreign_origin", message)
+
+
+def _is_cross_site(headers: Headers) -> bool:
+    if (site := headers.get(b"sec-fetch-site")) is not None:
+        return site not in (b"same-origin", b"none")
+    origin = headers.get(b"origin")
+    return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
+
+
+@lru_cache(maxsize=64)
+def _loopback_port(authority: bytes) -> bytes | None:
+    """The `:port` part, perhaps empty, if the host is a loopback one."""
+    match = _AUTHORITY.fullmatch(authority.lower())
+    if match and (match[1] == b"localhost" or _is_loopback(match[1].strip(b"[]").decode())):
+        return match[2] or b""
+    return None
+
+
+@lru_cache(maxsize=64)
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return False
+
+
+def _password(credentials: bytes) -> bytes:
+    try:
+        return base64.b64decode(credentials).partition(b":")[2]
+    except ValueError:
+        return b""
+
+
+def _digest(key: bytes) -> bytes:
+    return hashlib.blake2s(key).digest()

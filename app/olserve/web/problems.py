@@ -1,0 +1,49 @@
+"""Problems as HTTP replies."""
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from olserve.errors import Problem, problem, problem_of
+from olserve_core.errors import listing
+
+MEDIA_TYPE = "application/problem+json"
+
+
+def problem_reply(failure: Problem) -> Response:
+    reply = Response(failure.model_dump_json(), failure.status, media_type=MEDIA_TYPE)
+    if failure.status == 401:
+        reply.headers.append("WWW-Authenticate", 'Bearer realm="olserve"')
+        reply.headers.append("WWW-Authenticate", 'Basic realm="olserve"')  # makes a browser ask for the key
+    elif failure.status in (429, 503):
+        reply.headers["Retry-After"] = "2"
+    return reply
+
+
+async def error_reply(request: Request, error: Exception) -> Response:
+    match error:
+        case RequestValidationError():
+            faults = [_fault(each["loc"], each["type"], each["msg"]) for each in error.errors()]
+            return problem_reply(problem(422, "invalid_request", listing(faults) + "."))
+        case HTTPException(status_code=404):
+            return problem_reply(problem(404, "not_found", "There is no such route. /docs lists them."))
+        case HTTPException(status_code=405):
+            detail = f"This route does not take {request.method}. /docs lists what it takes."
+            reply = problem_reply(problem(405, "method_not_allowed", detail))
+            reply.headers.update(error.headers or {})
+            return reply
+        case HTTPException():
+            return problem_reply(problem(error.status_code, "invalid_request", error.detail))
+        case ClientDisconnect():
+            return problem_reply(problem(400, "invalid_request", "The request ended before its body did."))
+    return problem_reply(problem_of(error))
+
+
+def _fault(location: tuple[str | int, ...], kind: str, message: str) -> str:
+    place = f"'{'.'.join(str(step)[:100] for step in location[1:])}'" if location[1:] else "The JSON body"
+    if kind == "extra_forbidden":
+        return f"{place} is not a known field (remove it, or check its spelling)"
+    if kind == "missing":
+        return f"{place} is required"
+    return f"{place}: {message.removeprefix('Value error, ').rstrip('.')[:500]}"

@@ -1,0 +1,154 @@
+"""Routes and replies for stored resources.
+
+    Dataset = add_resource_routes(router, "dataset", DatasetSummary)  # list, get and delete
+
+    @router.post("/v1/datasets", status_code=201, response_model=Dataset)
+    async def upload(request: Request, name: Name | None = None, key: IdempotencyKey = None) -> Response:
+        async with spooled(request) as path:  # see uploads.py
+            return await create(request, "dataset", name, key, path, lambda: read_dataset(path))
+
+where `read_dataset` returns a `storage.catalog.Draft`. Work that can be long uses `web/jobs.py` instead.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import anyio
+import msgspec
+from fastapi import APIRouter, Header, Request, Response
+from pydantic import BaseModel, Field, create_model
+from starlette.concurrency import run_in_threadpool
+
+from olserve.context import Context
+from olserve.errors import Problem
+from olserve.storage import catalog, parts
+from olserve.storage.resources import UNFINISHED, Resource, Status, find, list_page
+from olserve.web.paging import Page, Paging, page_reply
+from olserve.web.routing import AppContext, Ref, context_of, json_reply
+from olserve.web.waiting import Prefer, Waiters, wait_seconds
+
+T = TypeVar("T")
+_COMPUTING_THREADS = 4
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        pattern=r"^[\x20-\xff]{1,255}$",
+        description="Makes a retry safe: the same key and request return the first resource.",
+    ),
+]
+
+
+class Reference(BaseModel):
+    """Which resource, and which version of its name."""
+
+    id: str
+    name: str | None
+    version: int | None
+
+    @classmethod
+    def to(cls, resource: Resource) -> "Reference":
+        return cls(id=resource.id, name=resource.name, version=resource.version)
+
+
+class Envelope(Reference):
+    """What every resource has. Until its work succeeds, it has nothing else."""
+
+    status: Status
+    progress: float = Field(ge=0, le=1)
+    error: Problem | None
+    created_at: str = Field(json_schema_extra={"format": "date-time"})
+
+
+def resource_json(resource: Resource) -> bytes:
+    envelope = msgspec.json.encode(
+        {
+            "id": resource.id,
+            "name": resource.name,
+            "version": resource.version,
+            "status": resource.status,
+            "progress": resource.progress,
+            "error": resource.error and msgspec.Raw(resource.error),
+            "created_at": resource.created_at,
+        }
+    )
+    return envelope if resource.result == b"{}" else b"%b,%b" % (envelope[:-1], resource.result[1:])
+
+
+def created_reply(resource: Resource, status: int = 201) -> Response:
+    reply = json_reply(resource_json(resource), status)
+    reply.headers["Location"] = f"/v1/{resource.kind}s/{resource.id}"
+    return reply
+
+
+async def compute(request: Request, work: Callable[[], T]) -> T:
+    """Run heavy work off the event loop, a few at a time, leaving threads and memory for other requests."""
+    return await anyio.to_thread.run_sync(work, limiter=context_of(request).shared(_computing))
+
+
+def _computing(context: Context) -> anyio.CapacityLimiter:
+    return anyio.CapacityLimiter(_COMPUTING_THREADS)
+
+
+def idempotency_of(request: Request, key: str | None, content: bytes | Path) -> catalog.Idempotency | None:
+    if key is None:
+        return None
+    digest = hashlib.sha256(repr((request.url.path, sorted(request.query_params.multi_items()))).encode())
+    if isinstance(content, Path):
+        with content.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    else:
+        digest.update(content)
+    return catalog.Idempotency(key, digest.hexdigest())
+
+
+async def create(
+    request: Request,
+    kind: str,
+    name: str | None,
+    key: str | None,
+    content: bytes | Path,
+    make: Callable[[], catalog.Draft],
+) -> Response:
+    """Store what `make` returns, unless `key` was seen with this route, query and `content` before."""
+    db = context_of(request).db
+
+    def store() -> Resource:
+        idempotency = idempotency_of(request, key, content)
+        return catalog.seen_before(db, idempotency) or catalog.store(db, kind, name, make(), (), idempotency)
+
+    return created_reply(await compute(request, store))
+
+
+def add_resource_routes(router: APIRouter, kind: str, result: type[BaseModel], is_job: bool = False) -> Any:
+    """Add list, get and delete under `/v1/{kind}s`. Returns the schema of a finished resource."""
+    finished = create_model(kind.title(), __base__=(result, Envelope), __doc__=result.__doc__)
+    schema: Any = finished | Envelope if is_job else finished
+    page_schema = create_model(f"{kind.title()}Page", __base__=Page[schema])
+    path = f"/v1/{kind}s"
+
+    @router.get(path, response_model=page_schema, name=f"list_{kind}s", description="Newest first.")
+    def list_all(
+        context: AppContext, page: Paging, name: str | None = None, status: Status | None = None
+    ) -> Response:
+        found, following = list_page(context.db, kind, page.limit, page.cursor, name, status)
+        return page_reply(b"[%b]" % b",".join(map(resource_json, found)), following)
+
+    @router.get(path + "/{ref}", response_model=schema, name=f"get_{kind}")
+    async def get(context: AppContext, ref: Ref, prefer: Prefer = None) -> Response:
+        resource = await run_in_threadpool(find, context.db, kind, ref)
+        if resource.status in UNFINISHED and (seconds := wait_seconds(prefer, default=0)):
+            await context.shared(Waiters).until_ended(resource.id, seconds)
+            resource = await run_in_threadpool(find, context.db, kind, resource.id)
+        return json_reply(resource_json(resource))
+
+    @router.delete(path + "/{ref}", status_code=204, name=f"delete_{kind}")
+    def delete(context: AppContext, ref: Ref) -> None:
+        """Answers 409, naming the user, while something uses it."""
+        catalog.delete(context.db, kind, ref)
+        context.in_background(lambda: parts.sweep(context.db))
+
+    return finished
