@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
+from typing import SupportsIndex
 
 
 class OlserveError(Exception):
@@ -55,3 +56,8 @@ def listing(items: Collection[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
     shown = ", ".join(str(item) for item in islice(items, most))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def row_numbers(indices: Collection[SupportsIndex]) -> str:
+    """Name some rows, which messages count from 1."""
+    return f"row{'s' * (len(indices) > 1)} {listing([int(index) + 1 for index in indices])}"

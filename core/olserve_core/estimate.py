@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from olserve_core.design import Design, Dropped
-from olserve_core.errors import InputError, Notice
+from olserve_core.errors import Notice
 from olserve_core.fitting import least_squares, residuals
 from olserve_core.fitting.least_squares import leverage_limit
+from olserve_core.fitting.robust import robust_covariance
 from olserve_core.fitting.summary import classical_covariance, coefficient_table, fit_statistics, fit_warnings
 from olserve_core.model import Model, Summary
 from olserve_core.prediction.response import ResidualLaw, proven_inverse
@@ -32,10 +33,14 @@ def estimate(
 ) -> Model:
     """Fit all of a design's terms: those of the recipe's formula, or those that it chose."""
     layout = design.layout
-    solution = least_squares(design, progress)
-    if recipe.covariance != "classical":
-        raise InputError("invalid_request", "Only classical errors are available.")
-    covariance = classical_covariance(solution, layout.formula.intercept)
+    if recipe.covariance == "classical":
+        solution = least_squares(design, progress)
+        covariance = classical_covariance(solution, layout.formula.intercept)
+    else:
+        solution = least_squares(design, portion(progress, 0, 0.4))
+        covariance = robust_covariance(
+            design, solution, recipe.covariance, recipe.group, portion(progress, 0.4, 1)
+        )
     statistics = fit_statistics(design, dropped, solution, covariance)
     notices = [
         *warnings,

@@ -12,7 +12,7 @@ from olserve_core.design.layout import lay_out, probes_of
 from olserve_core.design.rows import Design
 from olserve_core.design.scan import scan
 from olserve_core.design.source import Source
-from olserve_core.errors import InputError, listing
+from olserve_core.errors import InputError, listing, row_numbers
 from olserve_core.formula import Formula, Node, names_in, parse_formula
 from olserve_core.formula.syntax import walk
 from olserve_core.limits import MAX_MAGNITUDE
@@ -101,7 +101,7 @@ def _weights(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
         )
     values = column.values[rows]
     if (bad := (values < 0) | (values > MAX_MAGNITUDE)).any():
-        message = f"The weights '{name}' are negative or too large in {_row_numbers(rows[bad])}."
+        message = f"The weights '{name}' are negative or too large in {row_numbers(rows[bad])}."
         raise InputError("invalid_weights", f"{message} Exclude such rows with where.")
     return values
 
@@ -132,10 +132,6 @@ def _refuse(node: Node, rows: np.ndarray) -> NoReturn:
     column = next((name.text for name in names_in(node)), "x")
     raise node.error(
         "not_finite",
-        f"{node.text} is undefined, infinite or beyond {MAX_MAGNITUDE:g} in {_row_numbers(rows)}. "
+        f"{node.text} is undefined, infinite or beyond {MAX_MAGNITUDE:g} in {row_numbers(rows)}. "
         f'Correct the data, or exclude such rows with a condition like "where": "{column} > 0".',
     )
-
-
-def _row_numbers(rows: np.ndarray) -> str:
-    return f"row{'s' * (len(rows) > 1)} {listing(rows + 1)}"

@@ -7,6 +7,7 @@ import numpy as np
 from olserve_core.design import Block, Design
 from olserve_core.design.rows import spread_over
 from olserve_core.fitting.cholesky import ALIAS_TOLERANCE, Solution, solve
+from olserve_core.fitting.coordinates import Coordinates
 from olserve_core.fitting.gram import cross_products
 from olserve_core.progress import Progress, portion, silent
 
@@ -44,12 +45,7 @@ def is_accurate(solution: Solution) -> bool:
 
 def leverages(design: Design, solution: Solution, progress: Progress = silent) -> np.ndarray:
     """x'(X'WX)⁻¹x for each row. Times the row's weight, that is its hat value."""
-
-    def compute(block: Block) -> np.ndarray:
-        coordinates = block.times(solution.inverse)
-        return np.einsum("ij,ij->i", coordinates, coordinates)
-
-    return design.each_row(compute, solution.gram.shift, progress=progress)
+    return Coordinates(design, solution).leverages(progress=progress)
 
 
 def residuals(design: Design, solution: Solution) -> np.ndarray:
