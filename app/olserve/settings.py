@@ -25,7 +25,8 @@ class Settings(BaseSettings):
     cache_dir: Path = Field(default_factory=lambda: platformdirs.user_cache_path("olserve"))
     dataset_cache_bytes: PositiveInt = 8 << 30
     model_cache_bytes: PositiveInt = 1 << 30
-    max_upload_bytes: PositiveInt = 4 << 30
+    max_upload_bytes: PositiveInt = 2 << 30
+    max_columns: PositiveInt = 10_000
     max_queued_jobs: PositiveInt = 1000
     worker_jobs: PositiveInt = 3
     log_level: Literal["debug", "info", "warning", "error"] = "info"

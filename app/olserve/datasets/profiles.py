@@ -1,0 +1,62 @@
+"""The exact summary of one column."""
+
+import numpy as np
+import pyarrow as pa
+
+from olserve.datasets.arrays import type_of
+from olserve.datasets.schemas import ColumnProfile, Level
+from olserve_core.spellings.dates import MS_PER_DAY
+from olserve_core.table import as_table, reading_of
+
+_QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_TOP_LEVELS = 10
+_LONGEST_LEVEL = 200
+
+
+def profile(field: pa.Field, column: pa.Array) -> ColumnProfile:
+    """The column is in the form of an open dataset."""
+    kind, reading = type_of(field.type), reading_of(field)
+    summary = ColumnProfile(
+        name=field.name,
+        type=kind,
+        n_missing=column.null_count,
+        n_distinct=0,
+        spelling=reading.spelling,
+        refusal=reading.refusal,
+    )
+    if kind == "text":
+        _count_levels(summary, column.dictionary, np.bincount(column.indices.drop_null().to_numpy()))
+    elif kind == "boolean":
+        _count_levels(summary, pa.array([False, True]), np.array([column.false_count, column.true_count]))
+    elif kind == "date":
+        _describe(summary, as_table(pa.table({"days": column}))["days"].values)
+    else:
+        _describe(summary, column.to_numpy())
+    return summary
+
+
+def _count_levels(summary: ColumnProfile, levels: pa.Array, counts: np.ndarray) -> None:
+    summary.n_distinct = int(np.count_nonzero(counts))
+    top = np.argsort(-counts, kind="stable")[: min(_TOP_LEVELS, summary.n_distinct)]
+    summary.top_levels = [
+        Level(value=value[:_LONGEST_LEVEL] if isinstance(value, str) else value, count=count)
+        for value, count in zip(levels.take(top).to_pylist(), counts[top].tolist())
+    ]
+
+
+def _describe(summary: ColumnProfile, values: np.ndarray) -> None:
+    """One sort gives the missing (which go last), the distinct and the quantiles."""
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    summary.n_missing = len(values) - len(ordered)
+    if not len(ordered):
+        return
+    summary.n_distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+    ranks = _QUANTILES * (len(ordered) - 1)
+    below, above = ordered[ranks.astype(int)], ordered[np.ceil(ranks).astype(int)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        figures = np.array([ordered[0], ordered[-1], ordered.mean(), *(below + ranks % 1 * (above - below))])
+    if summary.type == "date":
+        figures = np.datetime_as_string(np.rint(figures * MS_PER_DAY).astype("datetime64[ms]"), "D")
+    summary.min, summary.max, summary.mean, *quantiles = figures.tolist()
+    summary.quantiles = dict(zip(map(str, _QUANTILES.tolist()), quantiles))

@@ -1,0 +1,121 @@
+"""A JSON array of records, or JSON Lines, decoded one record at a time."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO
+
+import pyarrow as pa
+
+from olserve.datasets.reading.delimited import LONGEST_ROW
+from olserve.datasets.reading.header import name_columns
+from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, array_of, from_start, unreadable
+from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
+from olserve_core.errors import InputError
+
+_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*(?:[]{["]|[-0-9.]+\s*[],]))')
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SHAPE_HINT = 'Send [{"area": 60, "price": 140}, …], or one such object on each line.'
+
+Record = dict[str, Any]
+
+
+def looks_like_json(start: bytes) -> bool:
+    return _START.match(start) is not None
+
+
+def open_records(path: Path, encoding: str, limits: Limits) -> Source:
+    return Source("json", lambda: _batches(path, limits), encoding=encoding)
+
+
+def _batches(path: Path, limits: Limits) -> Iterator[pa.RecordBatch]:
+    keys: dict[str, None] = {}
+    n_rows = 0
+    try:
+        with io.TextIOWrapper(from_start(path), "utf-8-sig") as file:
+            for records in _groups(_records(_Cursor(file))):
+                if n_rows == 0 and len(records) == 1 and _wraps_a_table(records[0]):
+                    raise unreadable(f"The JSON is one object that holds lists, not records. {_SHAPE_HINT}")
+                keys |= dict.fromkeys(chain.from_iterable(records))
+                n_rows += len(records)
+                limits.check_shape(n_rows, len(keys))
+                columns = [array_of([record.get(key) for record in records]) for key in keys]
+                yield pa.record_batch(columns, names=name_columns(list(keys)).names)
+    except UnicodeDecodeError:
+        raise not_text(path, "utf-8") from None
+    except UnicodeEncodeError:
+        raise unreadable("The JSON has a \\u escape that is half of a character. Remove it.") from None
+
+
+def _wraps_a_table(record: Record) -> bool:
+    nested = [value for value in record.values() if isinstance(value, list | dict)]
+    return 0 < len(nested) == len(record) or any(isinstance(x, list | dict) for v in nested for x in v)
+
+
+def _groups(records: Iterator[Record]) -> Iterator[list[Record]]:
+    group: list[Record] = []
+    for record in filter(None, records):
+        group.append(record)
+        if len(group) >= 256 and len(group) * len(record) >= CELLS_PER_BATCH:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _records(cursor: "_Cursor") -> Iterator[Record]:
+    if not cursor.take("["):
+        while cursor.peek():
+            yield cursor.record()
+        return
+    if cursor.peek() != "]":
+        yield cursor.record()
+    while cursor.take(","):
+        yield cursor.record()
+    if not cursor.take("]") or cursor.peek():
+        raise cursor.fault("the array is cut off, or lacks a comma, or has text after it")
+
+
+class _Cursor:
+    """A position in a file of which only a window is in memory."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file, self._window, self._at, self._lines_before = file, "", 0, 0
+        self._decode = json.JSONDecoder().raw_decode
+
+    def peek(self) -> str:
+        """The next character that is not a space, or nothing at the end of the file."""
+        while True:
+            self._at = _SPACE.match(self._window, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._window) or not self._read_more():
+                return self._window[self._at : self._at + 1]
+
+    def take(self, character: str) -> bool:
+        found = self.peek() == character
+        self._at += found
+        return found
+
+    def record(self) -> Record:
+        if self.peek() != "{":
+            raise self.fault("a record should start here")
+        while True:
+            try:
+                record, self._at = self._decode(self._window, self._at)
+                return record
+            except (ValueError, RecursionError) as error:
+                if len(self._window) - self._at > LONGEST_ROW or not self._read_more():
+                    reason = getattr(error, "msg", "too long or too deep").removesuffix(" at")
+                    raise self.fault(f"the record is cut off or is not valid ({reason})") from None
+
+    def fault(self, what: str) -> InputError:
+        line = self._lines_before + self._window.count("\n", 0, self._at) + 1
+        return unreadable(f"At line {line} of the JSON, {what}. {_SHAPE_HINT}")
+
+    def _read_more(self) -> bool:
+        more = self._file.read(max(BLOCK_BYTES, len(self._window) - self._at))
+        self._lines_before += self._window.count("\n", 0, self._at)
+        self._window, self._at = self._window[self._at :] + more, 0
+        return bool(more)

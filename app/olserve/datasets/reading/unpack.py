@@ -1,0 +1,83 @@
+"""Undo compression and character encodings, a block at a time."""
+
+import gzip
+import io
+import tempfile
+import zlib
+from contextlib import ExitStack
+from pathlib import Path
+
+import charset_normalizer
+
+from olserve.datasets.reading.source import Limits, from_start, unreadable
+from olserve_core.errors import InputError
+
+BLOCK_BYTES = 2**20
+_ENCODING_HINT = "Save it as UTF-8, or name its encoding, as in ?encoding=cp1250."
+
+
+def scratch_file(cleanup: ExitStack) -> Path:
+    """It has no name on disk, so not even kill -9 leaves it behind."""
+    return Path(f"/dev/fd/{cleanup.enter_context(tempfile.TemporaryFile()).fileno()}")
+
+
+def decompressed(path: Path, limits: Limits, cleanup: ExitStack) -> Path:
+    target = scratch_file(cleanup)
+    try:
+        with from_start(path) as file, gzip.open(file) as packed, target.open("wb") as plain:
+            while block := packed.read1(BLOCK_BYTES):
+                limits.check_bytes(plain.tell() + len(block))
+                plain.write(block)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        line = _count_lines(target) + 1
+        raise unreadable(f"The gzip file is cut off or damaged after line {line}. Send it again.") from None
+    return target
+
+
+def as_utf8(path: Path, encoding: str | None, cleanup: ExitStack) -> tuple[Path, str]:
+    """The file, or a copy of it, in UTF-8; and the encoding that it came in."""
+    if encoding is None and (encoding := _detect_encoding(path)) == "utf-8":
+        return path, encoding
+    target = scratch_file(cleanup)
+    try:
+        with from_start(path) as file, target.open("wb") as utf8:
+            text = io.TextIOWrapper(file, encoding, newline="")
+            while block := text.read(BLOCK_BYTES):
+                utf8.write(block.encode())
+    except UnicodeError:
+        raise not_text(path, encoding) from None
+    except (LookupError, ValueError):
+        raise InputError("unknown_encoding", f"'{encoding}' is not an encoding. {_ENCODING_HINT}") from None
+    return target, encoding
+
+
+def not_text(path: Path, encoding: str) -> InputError:
+    """The failure for a file that does not decode, naming the first line that does not."""
+    try:
+        with io.TextIOWrapper(from_start(path), encoding, "replace") as lines:
+            line = next((number for number, text in enumerate(lines, 1) if "\ufffd" in text), 1)
+    except UnicodeError:
+        line = 1
+    return unreadable(
+        f"Line {line} is not {encoding} text, so the file is binary or in another encoding. {_ENCODING_HINT}"
+    )
+
+
+def _detect_encoding(path: Path) -> str:
+    """Judged on the first block that is not plain ASCII, however far into the file that is."""
+    with from_start(path) as file:
+        while (sample := file.read(BLOCK_BYTES)) and sample.isascii():
+            pass
+        if b"\0" not in sample:
+            sample += file.readline(BLOCK_BYTES)  # end on a whole character
+    # Tables are all "mess" by the standards of prose, so no threshold applies.
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100.0, preemptive_behaviour=False
+    )
+    best = matches.best()
+    return best.encoding.replace("_", "-") if best else "utf-8"
+
+
+def _count_lines(path: Path) -> int:
+    with from_start(path) as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(BLOCK_BYTES), b""))

@@ -1,0 +1,138 @@
+"""Store a table as a dataset, and open it again.
+
+A dataset is cut by columns into parts, each a Parquet file in the database with a copy in the local cache.
+So only a few columns at a time are ever held at full width.
+"""
+
+import secrets
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+
+from olserve.context import Context
+from olserve.datasets.arrays import contiguous, in_open_form, type_of
+from olserve.datasets.cache import PartCache
+from olserve.datasets.profiles import profile
+from olserve.datasets.reading import FileFormat
+from olserve.datasets.schemas import ColumnProfile, DatasetSummary, StepReport
+from olserve.storage import tables
+from olserve.storage.catalog import Draft
+from olserve.storage.parts import Part, part_keys, read_part
+from olserve.storage.resources import Resource
+from olserve.web.resources import Reference
+from olserve_core.errors import Notice
+from olserve_core.parallel import core_count
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CELLS_PER_PART = 1_000_000
+_OPEN_DATASETS = 16
+_MOST_THREADS = 4
+
+
+def dataset_draft(
+    context: Context,
+    table: pa.Table,
+    warnings: Sequence[Notice] = (),
+    source: Resource | None = None,
+    steps: Sequence[StepReport] = (),
+    file: FileFormat | None = None,
+) -> Draft:
+    """A new dataset, for `catalog.store` or a job's `Creation`. A missing number may be null or NaN."""
+    summary = DatasetSummary(
+        n_rows=table.num_rows,
+        columns=[],
+        warnings=list(warnings),
+        file=file,
+        source=Reference.to(source) if source else None,
+        steps=list(steps),
+    )
+    return Draft(summary, _parts(context.shared(PartCache), table, summary.columns))
+
+
+def open_dataset(context: Context, dataset: Resource) -> pa.Table:
+    """The dataset's columns, mapped from the local cache, in the form that `arrays.py` describes."""
+    return context.shared(_OpenTables).open(dataset)
+
+
+def tidy_cache(context: Context) -> None:
+    with context.db.read() as connection:
+        stored = set(connection.scalars(sa.select(tables.parts.c.key).where(tables.parts.c.segment == 0)))
+    context.shared(PartCache).trim(stored.intersection)
+    # A removed file keeps its room while it is mapped. Opening again also marks a copy as recently used.
+    context.shared(_OpenTables).open.cache_clear()
+
+
+class _OpenTables:
+    def __init__(self, context: Context) -> None:
+        self._db, self._cache = context.db, context.shared(PartCache)
+        self.open = lru_cache(_OPEN_DATASETS)(self._open)
+
+    def _open(self, dataset: Resource) -> pa.Table:
+        def restore(key: str) -> pa.Table:
+            parquet = pq.ParquetFile(pa.BufferReader(read_part(self._db, dataset, key)))
+            part = in_open_form(parquet.read(use_threads=False))
+            self._cache.put(key, part)
+            return part if (mapped := self._cache.get(key)) is None else mapped
+
+        parts = {key: self._cache.get(key) for key in part_keys(self._db, dataset)}
+        if absent := [key for key, part in parts.items() if part is None]:
+            parts |= zip(absent, _in_threads(restore, absent))
+            self._cache.trim()
+        found: list[pa.Table] = list(parts.values())
+        schema = pa.schema(field for part in found for field in part.schema)
+        return pa.table([column for part in found for column in part.columns], schema=schema)
+
+
+def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> Iterator[Part]:
+    """Fills `profiles` on the way, so that profiling and encoding overlap with the database's writes."""
+    token, width = secrets.token_hex(12), max(_CELLS_PER_PART // max(table.num_rows, 1), 1)
+
+    def encode(first: int) -> tuple[Part, list[ColumnProfile]]:
+        key = f"{token}-{first:07}"
+        compact = table.select(range(first, min(first + width, table.num_columns)))
+        part = in_open_form(compact)
+        cache.put(key, part)
+        described = [profile(field, contiguous(column)) for field, column in zip(part.schema, part.columns)]
+        return (key, _parquet(part, described)), described
+
+    for encoded, described in _in_threads(encode, range(0, table.num_columns, width)):
+        profiles += described
+        yield encoded
+    cache.trim()
+
+
+def _parquet(part: pa.Table, profiles: list[ColumnProfile]) -> memoryview:
+    """Measurements hardly compress, so time is spent only on the columns whose values repeat, and on text."""
+    texts = [field.name for field in part.schema if type_of(field.type) == "text"]
+    repeating = [column.name for column in profiles if column.n_distinct < min(part.num_rows // 4, 2**14)]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        part,
+        sink,
+        row_group_size=max(part.num_rows, 1),
+        use_dictionary=texts + repeating,
+        compression="zstd" if texts else "none",
+        write_statistics=False,
+    )
+    return memoryview(sink.getvalue())
+
+
+def _in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, a few items ahead of the consumer and no further, which bounds the memory."""
+    n_threads = min(core_count(), _MOST_THREADS)
+    ahead: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > n_threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
