@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from types import FrameType
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -21,6 +22,7 @@ from olserve.storage.migrate import migrate_if_needed
 from olserve.web.gateway import Gateway
 from olserve.web.openapi import PROBLEM_RESPONSES, add_docs
 from olserve.web.problems import error_reply
+from olserve.web.uploads import clear_abandoned_uploads
 from olserve.web.waiting import Waiters
 
 _POLL_SECONDS = 0.25
@@ -36,7 +38,7 @@ def create_app(settings: Settings | None = None, features: Sequence[Feature] = F
         migrate_if_needed(context.db)
         context.db.poll_changes()
         context.in_background(context.db.poll_changes, after=_POLL_SECONDS, every=_POLL_SECONDS)
-        context.in_background(lambda: parts.sweep(context.db), after=_SWEEP_SECONDS, every=_SWEEP_SECONDS)
+        context.in_background(lambda: _sweep(context), after=_SWEEP_SECONDS, every=_SWEEP_SECONDS)
         context.in_background(lambda: context.shared(queue_client), after=_WARM_AFTER_SECONDS)
         start_features(context, features, _WARM_AFTER_SECONDS)
         _before_stopping(context.shared(Waiters).drain)
@@ -57,19 +59,31 @@ def create_app(settings: Settings | None = None, features: Sequence[Feature] = F
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.context = context
-    for feature in features:
-        app.include_router(feature.router)
-        app.include_router(feature.fast_router)
+    routers = [router for feature in features for router in (feature.router, feature.fast_router)]
+    for router in routers:
+        app.include_router(router)
+    app.state.routes = [route for router in routers for route in router.routes]
     fast_routes = [r for feature in features for r in feature.fast_router.routes if isinstance(r, APIRoute)]
     app.add_middleware(Gateway, settings=context.settings, fast_routes=fast_routes)
     add_docs(app, {name: schema for feature in features for name, schema in feature.schemas.items()})
     return app
 
 
+def _sweep(context: Context) -> None:
+    clear_abandoned_uploads(context)
+    parts.sweep(context.db)
+
+
 def _before_stopping(action: Callable[[], None]) -> None:
     """ASGI tells an application of a shutdown only after its requests end, so listen for the signal."""
     if threading.current_thread() is not threading.main_thread():
         return
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if callable(stop := signal.getsignal(number)):
-            signal.signal(number, lambda *arguments, stop=stop: (action(), stop(*arguments)))  # type: ignore[misc]
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    stops = {int(number): handler for number, handler in handlers.items() if callable(handler)}
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        action()
+        stops[number](number, frame)
+
+    for number in stops:
+        signal.signal(number, stop)

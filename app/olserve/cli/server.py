@@ -12,7 +12,7 @@ commands = typer.Typer()
 @commands.command()
 def serve(
     host: Annotated[str, typer.Option(help="Clients on other machines also need keys.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     workers: Annotated[int, typer.Option(min=1, help="API processes.")] = 1,
     jobs: Annotated[bool, typer.Option(help="Also run a job worker.")] = True,
     demo: Annotated[bool, typer.Option("--demo", help="Load synthetic listings and fit a model.")] = False,

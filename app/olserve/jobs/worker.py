@@ -6,6 +6,7 @@ import os
 import secrets
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from dbos import DBOS, DBOSPortableJSONSerializer
@@ -26,11 +27,11 @@ _CHUNKS_AT_ONCE = 2  # the kernels are threaded already; a second chunk fills th
 
 def work(context: Context, features: Sequence[Feature], stop: threading.Event) -> None:
     """Run jobs until `stop` is set. What has not ended soon after that goes back on the queue."""
-    worker_id = _claim_identity(context.settings.cache_dir / "workers")
+    worker_id, slot = _claim_identity(context.settings.cache_dir / "workers")
     heartbeat = Heartbeat(context.db, worker_id)
     heartbeat.beat()  # before taking any task, so that no task belongs to an unknown worker
     _launch(context, features, worker_id)
-    context.in_background(lambda: _take_over(heartbeat), every=BEAT_SECONDS)
+    context.in_background(lambda: _take_over(heartbeat, slot), every=BEAT_SECONDS)
     context.in_background(lambda: _clear_ended_tasks(context), after=10, every=10)
     start_features(context, features, warm_after=0)
     log.info("worker started", extra={"fields": {"worker": worker_id, "pid": os.getpid()}})
@@ -70,8 +71,11 @@ def _launch(context: Context, features: Sequence[Feature], worker_id: str) -> No
         DBOS.register_queue(name, worker_concurrency=at_once, polling_interval_sec=_POLL_SECONDS)
 
 
-def _take_over(heartbeat: Heartbeat) -> None:
-    for dead in heartbeat.beat():
+def _take_over(heartbeat: Heartbeat, slot: Path) -> None:
+    silent = heartbeat.beat()
+    with suppress(OSError):
+        slot.touch()  # for a container's health check
+    for dead in silent:
         if tasks := DBOS.recover_workflows([dead]):
             log.warning("took over tasks", extra={"fields": {"worker": dead, "tasks": len(tasks)}})
         else:
@@ -93,7 +97,7 @@ def _clear_ended_tasks(context: Context) -> None:
         DBOS.delete_workflows([task.workflow_id for task in ended])
 
 
-def _claim_identity(folder: Path) -> str:
+def _claim_identity(folder: Path) -> tuple[str, Path]:
     """The id of an earlier worker on this machine, if one has ended: DBOS then resumes its tasks at once."""
     folder.mkdir(parents=True, exist_ok=True)
     slot = 0
@@ -107,4 +111,4 @@ def _claim_identity(folder: Path) -> str:
             continue
         if not os.fstat(handle).st_size:
             os.write(handle, secrets.token_hex(8).encode())
-        return os.pread(handle, 16, 0).decode()
+        return os.pread(handle, 16, 0).decode(), folder / str(slot)

@@ -4,9 +4,12 @@ import gc
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import tempfile
-from contextlib import ExitStack
+import threading
+import time
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 import uvicorn
@@ -36,9 +39,8 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="olserve-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         if jobs:
-            stack.enter_context(supervised_worker(delay=0))
-        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        print(f"olserve is starting at {url}. The API is described at {url}/docs.", flush=True)
+            stack.enter_context(supervised_worker())
+        threading.Thread(target=_greet, args=(settings, host, port, demo), daemon=True).start()
         uvicorn.run(
             f"{__name__}:process_app",
             factory=True,
@@ -55,6 +57,26 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
             timeout_graceful_shutdown=_DRAIN_SECONDS,
             timeout_worker_healthcheck=30,
         )
+
+
+def _greet(settings: Settings, host: str, port: int, demo: bool) -> None:
+    """Say where the service is, once it listens."""
+    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    while True:
+        time.sleep(0.1)
+        with suppress(OSError), socket.create_connection((address, port), timeout=1):
+            break
+    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    print(f"olserve is at {url}, and describes itself at {url}/docs", flush=True)
+    if not (settings.admin_keys or settings.predict_keys):
+        print(
+            "No key is set, so it serves only this machine. OLSERVE_ADMIN_KEYS opens it to others.",
+            flush=True,
+        )
+    if demo:
+        from olserve.processes.demo import load_demo
+
+        print(load_demo(settings, url), flush=True)
 
 
 def process_app() -> "FastAPI":

@@ -16,11 +16,11 @@ _RESTART_SECONDS = 0.5
 
 
 @contextmanager
-def supervised_worker(delay: float) -> Iterator[None]:
+def supervised_worker() -> Iterator[None]:
     stopping = threading.Event()
 
     def supervise() -> None:
-        pause = delay
+        pause = 0.0
         while not stopping.wait(pause):
             # -P keeps the current folder's modules from shadowing ours.
             child = subprocess.Popen(

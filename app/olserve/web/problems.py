@@ -29,9 +29,13 @@ async def error_reply(request: Request, error: Exception) -> Response:
         case HTTPException(status_code=404):
             return problem_reply(problem(404, "not_found", "There is no such route. /docs lists them."))
         case HTTPException(status_code=405):
-            detail = f"This route does not take {request.method}. /docs lists what it takes."
+            # The router names the methods of the first matching route only.
+            routes = [r for r in request.app.state.routes if r.path_regex.match(request.scope["path"])]
+            methods = {method for route in routes for method in route.methods} or {"GET"}
+            allowed = ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
+            detail = f"This route takes {allowed}, not {request.method}."
             reply = problem_reply(problem(405, "method_not_allowed", detail))
-            reply.headers.update(error.headers or {})
+            reply.headers["Allow"] = allowed
             return reply
         case HTTPException():
             return problem_reply(problem(error.status_code, "invalid_request", error.detail))
