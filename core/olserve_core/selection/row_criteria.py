@@ -1,13 +1,14 @@
 """Criteria that need the rows, and not only their cross-products."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from olserve_core.design import Block, Design
-from olserve_core.errors import InputError
 from olserve_core.fitting import Gram
 from olserve_core.progress import Progress, portion
+from olserve_core.selection.bootstrap import bootstrap_errors
 from olserve_core.selection.search import Criterion
 from olserve_core.selection.subspace import Space
 
@@ -32,16 +33,16 @@ _FULL_LEVERAGE = 1 - 1e-9
 def judge_for(
     criterion: Criterion, design: Design, gram: Gram, seed: int, counts: np.ndarray | None = None
 ) -> Judge | None:
-    """The judge of a criterion that needs rows, for the Gram of a design whose rows are taken `counts` times."""
+    """The judge of a criterion that needs rows. `gram` is the design's, with rows taken `counts` times."""
     if criterion == "cv":
         return leave_one_out(row_sums(design, gram.shift, counts))
     if criterion == "boot":
-        raise InputError("invalid_selection", "The criterion boot is not available. Use cv.")
+        return partial(bootstrap_errors, design, counts, seed)
     return None
 
 
 def row_sums(design: Design, shift: np.ndarray, counts: np.ndarray | None = None) -> RowSums:
-    """A design's rows, each taken `counts` times. Its copies act as one row, so they are left out together."""
+    """A design's rows, each taken `counts` times. Copies act as one row, and are left out together."""
     weights = (
         design.weights if counts is None else counts if design.weights is None else counts * design.weights
     )
@@ -95,7 +96,7 @@ def _press(
     signs: np.ndarray,
     progress: Progress,
 ) -> np.ndarray:
-    """Each of `batch` is a model's residual over the directions that it adds to `shared`, or takes from it."""
+    """Each of `batch` is a model's residual over the directions that it adds to `shared` or removes."""
     n_shared, firsts = shared.shape[1], np.cumsum([0, *map(len, batch[:-1])])
 
     def block_press(block: np.ndarray) -> np.ndarray:

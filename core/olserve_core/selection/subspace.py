@@ -100,10 +100,7 @@ class Space:
     @classmethod
     def of(cls, search: Search, gram: Gram, progress: Progress = silent) -> "Space":
         full = search.fit_all(gram, progress)
-        vectors = np.zeros((len(gram.hi), full.rank + 1))
-        vectors[full.kept, :-1], vectors[full.aliased, :-1] = full.factor.T, full.links.T
-        vectors[-1] = np.append(full.effects, np.sqrt(full.rss))
-        vectors *= unit_scales(gram)[:, None]
+        vectors = column_vectors(full) * unit_scales(gram)[:, None]
         start = int(search.intercept)
         own = np.ascontiguousarray(vectors[search.columns[start:], start:])
         return cls(full, own, search.edges - start, float(gram.norms[-1]) or 1.0)
@@ -113,6 +110,14 @@ class Space:
         r = np.zeros((len(x), len(x)))
         size = orthonormalize(x, 0, len(x) - 1, len(x), ALIASED, r)
         return Regression(size, float(x[-1] @ x[-1]) * self.unit, x[:-1], x[-1], r[:-1, :-1])
+
+
+def column_vectors(full: Solution) -> np.ndarray:
+    """A row for each Gram column, with the inner products of the fit's columns and response."""
+    vectors = np.zeros((len(full.coefficients), full.rank + 1))
+    vectors[full.kept, :-1], vectors[full.aliased, :-1] = full.factor.T, full.links.T
+    vectors[-1] = np.append(full.effects, np.sqrt(full.rss))
+    return vectors
 
 
 def unit_scales(gram: Gram) -> np.ndarray:
