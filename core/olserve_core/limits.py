@@ -13,3 +13,7 @@ MAX_MAGNITUDE = 1e100
 """Beyond this, sums of squares could overflow."""
 MAX_RESAMPLES = 10_000
 """Refits of a model in one validation or comparison, or runs of a simulation."""
+MAX_COMPARED = 20
+"""Models in a comparison, or strategies in a simulation."""
+MAX_SIMULATED_ESTIMATES = 20_000_000
+"""Runs times strategies times coefficients, all of which are kept for their quantiles."""

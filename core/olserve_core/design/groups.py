@@ -3,6 +3,7 @@
 import numpy as np
 
 from olserve_core.design.rows import Design
+from olserve_core.table import Column
 
 
 def group_codes(design: Design, column: str) -> np.ndarray:
@@ -10,8 +11,12 @@ def group_codes(design: Design, column: str) -> np.ndarray:
 
     A row whose value is missing is a group of its own. Such groups come last.
     """
-    given = design.source.table[column]
-    values, missing = given.values[design.rows], given.missing()[design.rows]
+    return codes_in(design.source.table[column], design.rows)
+
+
+def codes_in(given: Column, rows: np.ndarray) -> np.ndarray:
+    """As `group_codes`, for some rows of a column."""
+    values, missing = given.values[rows], given.missing()[rows]
     present = values[~missing]
     if given.type == "text":
         known = (np.cumsum(np.bincount(present) > 0) - 1)[present]

@@ -42,16 +42,34 @@ def score(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return pool(actual, np.ones(len(actual)), errors, np.abs(errors), np.square(errors))
 
 
+def score_each(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """`score` of each row alone."""
+    with np.errstate(all="ignore"):
+        errors = predicted - actual
+        sizes, shares = np.abs(errors), 100 * np.abs(errors / np.where(actual != 0, actual, np.nan))
+        return np.column_stack([sizes**2, sizes, sizes, shares, shares, errors, np.nan * sizes])
+
+
+def mean_and_spread(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each metric's mean and standard deviation, over the splits in which it is defined."""
+    n = (~np.isnan(scores)).sum(axis=0)
+    with np.errstate(all="ignore"):
+        mean = np.nansum(scores, axis=0) / n
+        return mean, np.sqrt(np.nansum((scores - mean) ** 2, axis=0) / np.where(np.isfinite(mean), n - 1, 0))
+
+
 def pool(
     actual: np.ndarray, times: np.ndarray, errors: np.ndarray, absolute: np.ndarray, squared: np.ndarray
 ) -> np.ndarray:
     """As `score`, for rows that were each predicted some `times`, from each row's sums of errors."""
+    if not len(actual):
+        return np.full(N_SCORES, np.nan)
     n, counted = times.sum(), actual != 0
     with np.errstate(all="ignore"):
         mse, percentages = squared.sum() / n, 100 * absolute[counted] / np.abs(actual[counted])
         deviations = actual - actual[0]  # so that a constant response has a variance of exactly 0
         deviations -= (times * deviations).sum() / n
-        r_squared = 1 - mse / ((times * deviations**2).sum() / n)
+        r_squared = 1 - mse / ((times * deviations**2).sum() / n or np.nan)
         mape, mdape = percentages.sum() / times[counted].sum(), _median(percentages / times[counted])
         return np.array([mse, mse**0.5, absolute.sum() / n, mape, mdape, errors.sum() / n, r_squared])
 

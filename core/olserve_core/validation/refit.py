@@ -1,14 +1,18 @@
 """Following a recipe on a sample of its rows, and predicting other rows from the result."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from olserve_core.design import Block, Design, TermColumns
+from olserve_core.errors import InputError
 from olserve_core.fitting import Solution
 from olserve_core.progress import Progress, silent
 from olserve_core.recipe import Recipe
+from olserve_core.selection import Strategy, choose
+from olserve_core.selection.bootstrap import RESAMPLES
+from olserve_core.selection.row_criteria import judge_for
 from olserve_core.validation.samples import Sample
 
 _BROKEN_RELATION = 1e-7
@@ -17,11 +21,12 @@ _BROKEN_RELATION = 1e-7
 
 @dataclass(frozen=True)
 class Refit:
-    """A fit of some terms of the layout of `sample.scope.design`."""
+    """A fit of some terms of `sample.scope.design`. It is `saturated` if a selection could not start."""
 
     sample: Sample
     terms: tuple[TermColumns, ...]
     solution: Solution
+    saturated: bool = False
 
     @classmethod
     def of(cls, sample: Sample, terms: Sequence[TermColumns] | None = None) -> "Refit":
@@ -44,12 +49,50 @@ class Predicted:
     arbitrary: np.ndarray
 
 
+def is_fixed(recipe: Recipe) -> bool:
+    """Whether the recipe's terms owe nothing to the response."""
+    return recipe.selection is None
+
+
 def follow(recipe: Recipe, sample: Sample, progress: Progress = silent) -> Refit:
     """Take every step of the recipe that looks at the response, on the sample's rows alone.
 
     A recipe that makes terms of its own returns a fit of `sample.on(Scope(design.with_terms(...)))`.
     """
-    return Refit.of(sample)
+    if recipe.selection is None:
+        return Refit.of(sample)
+    try:
+        chosen = select_terms(recipe.selection, sample, recipe.seed, progress)
+    except InputError as error:
+        if error.code != "saturated_scope":
+            raise
+        return replace(Refit.of(sample), saturated=True)
+    return Refit.of(sample, [sample.scope.design.layout.terms[term] for term in chosen])
+
+
+def select_terms(strategy: Strategy, sample: Sample, seed: int, progress: Progress) -> tuple[int, ...]:
+    gram, judge = sample.gram(sample.scope.needs_precision), None
+    if strategy.needs_rows:
+        judge = judge_for(strategy.criterion, sample.design, gram, seed, sample.counts[sample.positions])
+    return choose(sample.scope.search(strategy), gram, judge, progress)
+
+
+def refit_seconds(design: Design, strategy: Strategy | None, share: float = 1) -> float:
+    """A guess at one refit that reads a `share` of the rows, right to within a factor of a few."""
+    layout, n_terms = design.layout, len(design.layout.terms)
+    q, s = len(layout.dense), len(layout.sparse)
+    one_pass = len(design) * (2e-8 + 3e-9 * layout.program.width + 3e-11 * (q * q + 20 * s * (q + s)))
+    seconds = 3e-4 + share * one_pass + (1 + s) * 1e-10 * layout.width**3
+    if strategy is None:
+        return seconds
+    seconds += min(5e-3 * 1.25 ** np.clip(n_terms - 15, 0, 99), strategy.time_limit) * strategy.is_exact
+    passes = {"cv": n_terms, "boot": RESAMPLES}.get(strategy.criterion, 0)
+    return seconds + 1e-10 * layout.width**3 + passes * (3e-4 + one_pass)
+
+
+def linear_predictions(design: Design, solution: Solution) -> np.ndarray:
+    shift = solution.gram.shift
+    return design.times(solution.coefficients[:, None], shift)[:, 0] + shift[-1]
 
 
 def predict(refit: Refit, positions: np.ndarray) -> Predicted:
@@ -80,8 +123,7 @@ def reductions(
 
 def _apply(design: Design, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each row's prediction, and whether the row breaks a dependency."""
-    gram = solution.gram
-    linear = design.times(solution.coefficients[:, None], gram.shift)[:, 0] + gram.shift[-1]
+    gram, linear = solution.gram, linear_predictions(design, solution)
     if not len(solution.aliased):
         return linear, np.zeros(len(design), bool)
     vectors = solution.null_vectors

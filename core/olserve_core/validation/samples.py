@@ -1,12 +1,13 @@
 """Training rows, and least squares on them at the precision that they need."""
 
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from olserve_core.design import Design, TermColumns
 from olserve_core.fitting import Gram, Solution, cross_products, is_accurate, solve
 from olserve_core.fitting.least_squares import dependencies_hold
+from olserve_core.selection import Search
 
 _LEAST_REMAINDER = 1e-2
 """A subtraction that leaves less of a column's sum of squares has lost too many digits."""
@@ -18,7 +19,13 @@ class Scope:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.total = cache(lambda precise: cross_products(design, precise))
+        self.search = cache(partial(Search.of, design.layout))
         self._cells = cache(self._number_cells)
+
+    @cached_property
+    def needs_precision(self) -> bool:
+        """Whether plain cross-products are too rough to choose among the terms."""
+        return Sample(self).solve(self.design.layout.columns_of()).gram.precise
 
     def cells(self, term: TermColumns) -> np.ndarray | None:
         """Number each row's level, or combination of levels, of the factors in a term."""

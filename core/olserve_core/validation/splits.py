@@ -71,6 +71,11 @@ class Scheme:
         require_few(self.resamples, "resamples")
 
     @property
+    def scores_training(self) -> bool:
+        """Whether each split's fit is also scored on its own training rows."""
+        return self.method in ("holdout", "bootstrap")
+
+    @property
     def given(self) -> set[str]:
         """The options that differ from their defaults."""
         return {field.name for field in fields(self) if getattr(self, field.name) != field.default}
@@ -138,9 +143,9 @@ def make_splits(scheme: Scheme, design: Design, groups: np.ndarray | None) -> Sp
     return Splits(scheme.repeats, [1], lambda repeat: lambda _: units.holdout(repeat)[-1])
 
 
-def final_split(scheme: Scheme, design: Design, groups: np.ndarray | None) -> Splits:
+def final_split(scheme: Scheme, design: Design, groups: np.ndarray | None) -> Split:
     """The test rows of a three-way split, which `make_splits` keeps from both training and validation."""
-    return Splits(1, [1], lambda _: lambda _: _Units(scheme, design, groups).holdout(0)[0])
+    return _Units(scheme, design, groups).holdout(0)[0]
 
 
 class _Units:

@@ -1,0 +1,217 @@
+"""Several models on the same rows, ranked, with each one's paired differences from the best."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from olserve_core.design import evaluate
+from olserve_core.errors import InputError, Notice, listing
+from olserve_core.fitting.summary import defined
+from olserve_core.limits import MAX_COMPARED
+from olserve_core.model import Model
+from olserve_core.prediction.results import Options
+from olserve_core.progress import Progress, portion, silent
+from olserve_core.table import Data, as_table
+from olserve_core.validation.metrics import MAE, MAPE, MSE, Metrics, metric_warnings
+from olserve_core.validation.resampling import Resampling, joint_groups
+from olserve_core.validation.splits import Method, Scheme, final_split
+from olserve_core.validation.study import Plan, run
+from olserve_core.validation.tally import Tally
+from olserve_core.validation.validating import corrected, refit_warnings, spread_of
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A model's metric less the best model's, with the standard error of their row-by-row differences."""
+
+    estimate: float | None
+    std_error: float | None
+
+
+@dataclass(frozen=True)
+class Differences:
+    mse: Difference
+    mae: Difference
+    mape: Difference
+
+
+@dataclass(frozen=True)
+class Standing:
+    """`index` is the model's place in the list that was given, from 0."""
+
+    index: int
+    rank: int
+    metrics: Metrics
+    spread: Metrics | None
+    differences: Differences
+    n_reduced: int
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class FinalTest:
+    """The winner of a three-way split, refitted on the training and validation rows, on the test rows."""
+
+    index: int
+    n_test: int
+    metrics: Metrics
+    n_reduced: int
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`n_obs` rows are common to all the models, and `n_held_out` of them were predicted."""
+
+    n_obs: int
+    n_held_out: int
+    ranking: tuple[Standing, ...]
+    test: FinalTest | None
+    warnings: tuple[Notice, ...]
+
+
+def compare(
+    models: Sequence[Model],
+    data: Data,
+    method: Method | None = "kfold",
+    *,
+    progress: Progress = silent,
+    **options: Any,
+) -> Comparison:
+    """Rank models by MSE, on resamples of the data that they were fitted on. The options are `Scheme`'s.
+
+    With `method=None`, the data is new, and the models predict it as they are.
+    """
+    if method is None:
+        return run(NewDataStudy(models, data, **options), progress)
+    return run(ComparisonStudy(models, data, Scheme(method, **options)), progress)
+
+
+class ComparisonStudy(Resampling):
+    def __init__(self, models: Sequence[Model], data: Data, scheme: Scheme) -> None:
+        _shared_response(models)
+        super().__init__(models, data, scheme)
+
+    def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Comparison:
+        tallies, actual = self.tallies(chunks), self.subjects[0].actual
+        scores = [
+            corrected(subject.apparent(portion(progress, 0, 0)), tally)
+            if self.scheme.method == "bootstrap"
+            else tally.pooled(actual)
+            for subject, tally in zip(self.subjects, tallies)
+        ]
+        ranking = tuple(
+            replace(
+                each,
+                warnings=(*refit_warnings(self.subjects[each.index], tallies[each.index]), *each.warnings),
+            )
+            for each in _rank(scores, tallies, actual, self.groups)
+        )
+        is_three_way = self.scheme.validation_fraction is not None
+        test = self._test(ranking[0].index, portion(progress, 0.5, 1)) if is_three_way else None
+        message = (
+            f"The models were fitted on different rows, so only the {len(actual):,} that all have are used."
+        )
+        warnings = () if all(s.has_all_rows for s in self.subjects) else (Notice("common_rows", message),)
+        return Comparison(len(actual), int(np.count_nonzero(tallies[0].times)), ranking, test, warnings)
+
+    def _test(self, winner: int, progress: Progress) -> FinalTest:
+        subject, split = self.subjects[winner], final_split(self.scheme, self.design, self.groups)
+        tally = subject.resample([split], range(1), self.scheme, progress)
+        metrics = Metrics.of(tally.scores[0])
+        warnings = (*refit_warnings(subject, tally), *metric_warnings(subject.actual[split.test], metrics))
+        return FinalTest(winner, len(split.test), metrics, int(tally.reduced.sum()), warnings)
+
+
+class NewDataStudy:
+    """Nothing is refitted, so there are no chunks. Standard errors follow the groups that the data has."""
+
+    def __init__(self, models: Sequence[Model], data: Data, group: str | None = None) -> None:
+        self._models, self._table = models, as_table(data)
+        name = _shared_response(models)
+        response = self._table[name] if models[0].inverse.column else evaluate(name, self._table)
+        if response.type == "text":
+            message = f"The response '{name}' is text in this dataset. Upload it again as a number."
+            raise InputError("wrong_type", message)
+        self._actual = response.values
+        self._groups = [group, *(m.recipe.group for m in models if (m.recipe.group or "") in self._table)]
+        if group is not None:
+            self._table[group]
+        self.plan = Plan(0, 0, self._table.n_rows * sum(1e-6 + m.layout.width * 2e-8 for m in models))
+
+    def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
+        raise IndexError(chunk)
+
+    def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Comparison:
+        usable, found, warnings = np.isfinite(self._actual), [], []
+        if not usable.all():
+            warnings.append(Notice("rows_dropped", f"{(~usable).sum():,} rows have no response."))
+        for index, model in enumerate(self._models):
+            progress(index / len(self._models))
+            result = model.predictor.predict(model.predictor.reader.table(self._table), Options())
+            reduced = np.zeros(len(usable), bool)
+            reduced[
+                [row for row, own in result.warnings.items() if any(w.code == "reduced" for w in own)]
+            ] = True
+            found.append((result.value, reduced))
+            if failed := sorted(result.errors):
+                usable[failed] = False
+                message = (
+                    f"Model {index + 1} of the list cannot predict {len(failed):,} rows, so no model is "
+                    f"scored on them. Row {failed[0] + 1}: {result.errors[failed[0]].message}"
+                )
+                warnings.append(Notice("common_rows", message))
+        if not len(rows := np.flatnonzero(usable)):
+            raise InputError("no_rows", " ".join(["No row can be scored.", *(w.message for w in warnings)]))
+        actual, tallies = self._actual[rows], [Tally.empty(len(rows)) for _ in found]
+        for tally, (values, reduced) in zip(tallies, found):
+            tally.record(np.arange(len(rows)), actual, values[rows])
+            tally.reduced = reduced[rows]
+        groups = joint_groups(self._table, rows, self._groups)
+        ranking = tuple(_rank([tally.pooled(actual) for tally in tallies], tallies, actual, groups))
+        return Comparison(len(rows), len(rows), ranking, None, tuple(warnings))
+
+
+def _shared_response(models: Sequence[Model]) -> str:
+    if not 2 <= len(models) <= MAX_COMPARED:
+        raise InputError("invalid_request", f"A comparison takes from 2 to {MAX_COMPARED} models.")
+    responses = dict.fromkeys(model.inverse.column or model.blueprint.response for model in models)
+    if len(responses) > 1:
+        message = f"The models predict different things: {listing(responses)}. Compare models of one column."
+        raise InputError("different_responses", message)
+    return next(iter(responses))
+
+
+def _rank(
+    scores: list[np.ndarray], tallies: list[Tally], actual: np.ndarray, groups: np.ndarray | None
+) -> Iterator[Standing]:
+    """An undefined MSE comes last, and the earlier model wins a tie."""
+    order = np.argsort([each[MSE] for each in scores], kind="stable").tolist()
+    best, times = tallies[order[0]], tallies[0].times
+    for rank, index in enumerate(order, 1):
+        tally, metrics = tallies[index], Metrics.of(scores[index])
+        with np.errstate(all="ignore"):
+            gaps, absolute = scores[index] - scores[order[0]], tally.absolute - best.absolute
+            errors = {
+                MSE: _standard_error(tally.squared - best.squared, times, groups),
+                MAE: _standard_error(absolute, times, groups),
+                MAPE: _standard_error(100 * absolute / np.abs(actual), times * (actual != 0), groups),
+            }
+        differences = Differences(*(Difference(defined(gaps[at]), defined(se)) for at, se in errors.items()))
+        warnings = tuple(metric_warnings(actual[times > 0], metrics))
+        yield Standing(
+            index, rank, metrics, spread_of(tally), differences, int(tally.reduced.sum()), warnings
+        )
+
+
+def _standard_error(sums: np.ndarray, times: np.ndarray, groups: np.ndarray | None) -> float:
+    """Of the mean of differences that are summed by row. A row's repeats, or a group's rows, count as one."""
+    held = times > 0
+    total = times.sum(dtype=float)
+    deviations = sums[held] - times[held] * (sums[held].sum() / total)
+    if groups is not None:
+        deviations = np.bincount(groups[held], deviations)[np.bincount(groups[held]) > 0]
+    n = len(deviations)
+    return np.sqrt(n / (n - 1) * np.square(deviations).sum()) / total if n > 1 else np.nan

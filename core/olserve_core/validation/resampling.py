@@ -1,0 +1,160 @@
+"""Taking models through one set of splits, on the rows that they share."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from olserve_core.design import Design
+from olserve_core.design.groups import codes_in
+from olserve_core.errors import InputError
+from olserve_core.limits import MAX_RESAMPLES
+from olserve_core.model import Model
+from olserve_core.progress import Progress, portion, silent
+from olserve_core.table import Data, Table, as_table
+from olserve_core.validation.leave_one_out import leave_one_out
+from olserve_core.validation.metrics import score, score_each
+from olserve_core.validation.refit import follow, is_fixed, linear_predictions, predict, refit_seconds
+from olserve_core.validation.samples import Sample, Scope
+from olserve_core.validation.splits import Scheme, Split, make_splits, require_few
+from olserve_core.validation.study import Plan, pack, unpack
+from olserve_core.validation.tally import Tally
+
+
+class Subject:
+    """A model, its recipe's scope on the rows in play, and their responses in the column's own units."""
+
+    def __init__(self, model: Model, design: Design, has_all_rows: bool) -> None:
+        self.model, self.scope, self.has_all_rows = model, Scope(design), has_all_rows
+        column = design.source.table[model.inverse.column] if model.inverse.column else None
+        if column is None or column.type == "text":
+            self.actual = self._to_units(design.response())
+        else:
+            self.actual = column.values[design.rows]
+
+    def apparent(self, progress: Progress = silent) -> np.ndarray:
+        """The scores of the fit of all the rows, on those rows."""
+        design, model = self.scope.design, self.model
+        if not self.has_all_rows:
+            refit = follow(model.recipe, Sample(self.scope), progress)
+            return score(
+                self.actual, self._to_units(linear_predictions(refit.sample.scope.design, refit.solution))
+            )
+        if design.layout.names != model.layout.names:
+            design = design.with_terms(model.layout.formula.terms)
+        return score(self.actual, self._to_units(linear_predictions(design, model.solution)))
+
+    def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
+        """The bootstrap scores each fit on all the rows, and records its predictions of those left out."""
+        n_splits = len(numbers)
+        tally, everything = Tally.empty(len(self.actual), n_splits), np.arange(len(self.actual))
+        for index, split in enumerate(splits):
+            progress(index / n_splits)
+            sample = Sample(self.scope, split.counts, split.test if split.counts is None else None)
+            refit = follow(
+                self.model.recipe, sample, portion(progress, index / n_splits, (index + 1) / n_splits)
+            )
+            rows = everything if scheme.scores_training else split.test
+            result = predict(refit, rows)
+            values = self._to_units(result.linear)
+            held = values[split.test] if rows is everything else values
+            tally.record(split.test, self.actual[split.test], held)
+            tally.folds[split.test] = numbers[index] + 1
+            if rows is everything:
+                taken = np.repeat(everything, sample.counts)
+                tally.training[index] = score(self.actual[taken], values[taken])
+            tested, values = (everything, values) if scheme.method == "bootstrap" else (split.test, held)
+            tally.scores[index] = score(self.actual[tested], values)
+            reduced = np.intersect1d(rows[result.reduced], tested, True) if result.reduced.any() else rows[:0]
+            tally.sizes[index] = refit.solution.gram.n, len(tested), len(reduced)
+            tally.reduced[reduced] = True
+            if result.arbitrary.any():
+                tally.arbitrary[np.intersect1d(rows[result.arbitrary], tested, True)] = True
+            tally.n_saturated += refit.saturated
+            for term in refit.terms:
+                tally.terms[term.label] = tally.terms.get(term.label, 0) + 1
+        return tally
+
+    def leave_each_out(self, progress: Progress) -> Tally:
+        """The closed form of `resample`. Splits too many to list are not scored one by one."""
+        result, n = leave_one_out(self.scope, progress), len(self.actual)
+        tally, values = Tally.empty(n, n if n <= MAX_RESAMPLES else 0), self._to_units(result.linear)
+        tally.record(np.arange(n), self.actual, values)
+        tally.folds[:] = np.arange(n) + 1
+        tally.reduced, tally.arbitrary = result.reduced, result.arbitrary
+        tally.terms = dict.fromkeys(self.model.summary.terms, n)
+        if len(tally.scores):
+            tally.scores, tally.sizes[:, :2] = score_each(self.actual, values), (n - 1, 1)
+            tally.sizes[:, 2] = result.reduced
+        return tally
+
+    def _to_units(self, linear: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.model.inverse(linear)
+
+
+class Resampling:
+    """The part that validations and comparisons share: everything but what they make of the tallies."""
+
+    def __init__(self, models: Sequence[Model], data: Data, scheme: Scheme) -> None:
+        table = as_table(data)
+        designs = [model.recipe.prepare(table, model.blueprint.learned)[0] for model in models]
+        for model, design in zip(models, designs):
+            if len(design) != model.fit.n_obs and is_fixed(model.recipe):
+                raise InputError("different_datasets", "Pass the data that the model was fitted on.")
+        self.rows = reduce(lambda a, b: np.intersect1d(a, b, True), (design.rows for design in designs))
+        if not len(self.rows):
+            raise InputError("no_rows", "No row is complete in all the models, so they cannot be compared.")
+        self.scheme = scheme
+        self.subjects = [
+            Subject(model, design, True)
+            if len(design) == len(self.rows)
+            else Subject(model, design.take(np.searchsorted(design.rows, self.rows)), False)
+            for model, design in zip(models, designs)
+        ]
+        self.design = self.subjects[0].scope.design
+        self.groups = joint_groups(
+            table, self.rows, [scheme.group, *(model.recipe.group for model in models)]
+        )
+        self.splits = make_splits(scheme, self.design, self.groups)
+        by_row, n = scheme.method == "loo" and self.groups is None, len(self.splits)
+        self._closed = [by_row and is_fixed(model.recipe) for model in models]
+        if not all(self._closed):
+            require_few(n, "refits", "Use kfold.")
+        share = 1 / len(self.splits.labels) if scheme.method in ("kfold", "loo") else 1
+        seconds = sum(
+            refit_seconds(subject.scope.design, subject.model.recipe.selection, 1 if closed else share)
+            * (3 if closed else n)
+            for subject, closed in zip(self.subjects, self._closed)
+        )
+        self.plan = Plan.of(1 if all(self._closed) else n, seconds, len(self.rows) * len(models))
+
+    def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
+        numbers, tallies = self.plan.tasks(chunk), []
+        for index, (subject, closed) in enumerate(zip(self.subjects, self._closed)):
+            share = portion(progress, index / len(self.subjects), (index + 1) / len(self.subjects))
+            if not closed:
+                tallies.append(subject.resample(self.splits.each(numbers), numbers, self.scheme, share))
+            else:
+                tallies.append(Tally.empty(len(self.rows)) if chunk else subject.leave_each_out(share))
+        return pack(tallies)
+
+    def tallies(self, chunks: Iterable[bytes]) -> list[Tally]:
+        totals = [Tally.empty(len(self.rows)) for _ in self.subjects]
+        for chunk in chunks:
+            for total, tally in zip(totals, unpack(chunk, list[Tally])):
+                total.add(tally)
+        return totals
+
+
+def joint_groups(table: Table, rows: np.ndarray, columns: Iterable[str | None]) -> np.ndarray | None:
+    """Number the smallest groups of rows that split no group of any of the columns."""
+    codes = [codes_in(table[name], rows) for name in sorted({name for name in columns if name is not None})]
+    if len(codes) < 2:
+        return codes[0] if codes else None
+    n = len(rows)
+    firsts = np.concatenate([np.unique(each, return_index=True)[1][each] for each in codes])
+    links = coo_array((np.ones(len(firsts)), (np.tile(np.arange(n), len(codes)), firsts)), (n, n))
+    return connected_components(links, directed=False)[1]

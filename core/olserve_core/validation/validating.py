@@ -1,0 +1,184 @@
+"""One model's errors on rows that it did not see, beside those on the rows that it did."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from olserve_core.errors import InputError, Notice, listing
+from olserve_core.fitting.summary import defined
+from olserve_core.model import Model
+from olserve_core.progress import Progress, silent
+from olserve_core.table import Data
+from olserve_core.validation.metrics import MSE, RMSE, Metrics, mean_and_spread, metric_warnings
+from olserve_core.validation.resampling import Resampling, Subject
+from olserve_core.validation.splits import FoldLabel, Method, Scheme
+from olserve_core.validation.study import run
+from olserve_core.validation.tally import Tally
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One split. Holdout and the bootstrap also give `apparent`, the metrics on its own training rows."""
+
+    repeat: int
+    fold: FoldLabel
+    n_train: int
+    n_test: int
+    n_reduced: int
+    metrics: Metrics
+    apparent: Metrics | None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A row held out in several repeats has the mean of its predictions, and no `fold`."""
+
+    row: int
+    fold: FoldLabel | None
+    actual: float
+    predicted: float | None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The fields of `Observation` by column. `folds` indexes `labels`, or is the label if there are none."""
+
+    rows: np.ndarray
+    folds: np.ndarray | None
+    labels: tuple[FoldLabel, ...]
+    actual: np.ndarray
+    predicted: np.ndarray
+
+    def records(self, part: slice = slice(None)) -> list[Observation]:
+        rows = self.rows[part].tolist()
+        folds = [None] * len(rows) if self.folds is None else self.folds[part].tolist()
+        if self.labels:
+            folds = [self.labels[fold - 1] for fold in folds]
+        predicted = map(defined, self.predicted[part].tolist())
+        return list(map(Observation, rows, folds, self.actual[part].tolist(), predicted))
+
+
+@dataclass(frozen=True)
+class Report:
+    """`spread` is each metric's standard deviation over the splits, if there are several."""
+
+    method: Method
+    n_obs: int
+    n_held_out: int
+    n_reduced: int
+    n_zero: int
+    metrics: Metrics
+    apparent: Metrics
+    optimism: Metrics
+    spread: Metrics | None
+    folds: tuple[Fold, ...]
+    term_frequency: dict[str, float]
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Validation(Report):
+    held_out: HeldOut
+
+    @property
+    def observations(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(map(vars, self.held_out.records()))
+
+
+def validate(
+    model: Model, data: Data, method: Method = "kfold", *, progress: Progress = silent, **options: Any
+) -> Validation:
+    """Follow a model's recipe in resamples of the data that it was fitted on. The options are `Scheme`'s."""
+    return run(ValidationStudy(model, data, Scheme(method, **options)), progress)
+
+
+class ValidationStudy(Resampling):
+    def __init__(self, model: Model, data: Data, scheme: Scheme) -> None:
+        if scheme.validation_fraction is not None:
+            raise InputError("invalid_request", "validation_fraction applies only to comparisons.")
+        super().__init__([model], data, scheme)
+
+    def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Validation:
+        (subject,), (tally,) = self.subjects, self.tallies(chunks)
+        apparent = subject.apparent(progress)
+        scores = (
+            corrected(apparent, tally) if self.scheme.method == "bootstrap" else tally.pooled(subject.actual)
+        )
+        scored = subject.actual if self.scheme.method == "bootstrap" else subject.actual[tally.times > 0]
+        chosen = dict.fromkeys((term.label for term in self.design.layout.terms), 0) | tally.terms
+        with np.errstate(all="ignore"):
+            optimism = apparent - scores
+        return Validation(
+            method=self.scheme.method,
+            n_obs=len(self.rows),
+            n_held_out=int(np.count_nonzero(tally.times)),
+            n_reduced=int(tally.reduced.sum()),
+            n_zero=int((scored == 0).sum()),
+            metrics=Metrics.of(scores),
+            apparent=Metrics.of(apparent),
+            optimism=Metrics.of(optimism),
+            spread=spread_of(tally),
+            folds=tuple(self._folds(tally)),
+            term_frequency={term: n / len(self.splits) for term, n in chosen.items()},
+            warnings=(*refit_warnings(subject, tally), *metric_warnings(scored, Metrics.of(scores))),
+            held_out=self._held_out(subject, tally),
+        )
+
+    def _folds(self, tally: Tally) -> Iterator[Fold]:
+        for number, sizes in enumerate(tally.sizes.tolist()):
+            repeat, fold = divmod(number, len(self.splits.labels))
+            apparent = Metrics.of(tally.training[number]) if self.scheme.scores_training else None
+            yield Fold(
+                repeat + 1, self.splits.labels[fold], *sizes, Metrics.of(tally.scores[number]), apparent
+            )
+
+    def _held_out(self, subject: Subject, tally: Tally) -> HeldOut:
+        held = np.flatnonzero(tally.times)
+        folds = tally.folds[held] if self.splits.n_repeats == 1 else None
+        labels = () if self.scheme.fold_column is None else tuple(self.splits.labels)
+        predicted = tally.predicted[held] / tally.times[held]
+        return HeldOut(self.rows[held] + 1, folds, labels, subject.actual[held], predicted)
+
+
+def corrected(apparent: np.ndarray, tally: Tally) -> np.ndarray:
+    """The apparent scores less Efron's optimism: how much better a fit is on its resample than on all."""
+    with np.errstate(all="ignore"):
+        scores = apparent - mean_and_spread(tally.training - tally.scores)[0]
+        scores[RMSE] = np.sqrt(scores[MSE])
+    return scores
+
+
+def spread_of(tally: Tally) -> Metrics | None:
+    return Metrics.of(mean_and_spread(tally.scores)[1]) if len(tally.scores) > 1 else None
+
+
+def refit_warnings(subject: Subject, tally: Tally) -> Iterator[Notice]:
+    rows = subject.scope.design.rows + 1
+    if len(reduced := rows[tally.reduced]):
+        yield Notice(
+            "reduced",
+            "Some rows have a level that their training rows lacked, and were predicted by the fit without "
+            f"the terms that need it: {listing(reduced)}.",
+        )
+    if len(arbitrary := rows[tally.arbitrary]):
+        yield Notice(
+            "rank_deficient",
+            "A column was constant or aliased in some training rows, and was dropped from their fit. "
+            f"That affects the predictions of these rows: {listing(arbitrary)}.",
+        )
+    if tally.n_saturated:
+        yield Notice(
+            "saturated_scope",
+            f"In {tally.n_saturated:,} resamples the scope fitted the training rows exactly, so the "
+            "selection could not start and every term was kept. Use more folds, or fewer terms.",
+        )
+    if subject.model.inverse.column is None:
+        response = subject.model.blueprint.response
+        yield Notice("response_not_inverted", f"The metrics are of {response}, which has no inverse.")
