@@ -10,10 +10,12 @@ from olserve_core.design.compiler import Compiler, Value
 from olserve_core.design.program import Op
 from olserve_core.errors import did_you_mean
 from olserve_core.formula import Call, Literal, Node
+from olserve_core.formula.syntax import walk
 from olserve_core.spellings import ColumnType
 
 BOOLEAN_LEVELS = ("false", "true")
 OTHER_LEVEL = "(other)"
+FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "pool")
 
 
 def label_of(value: float, type: ColumnType) -> str:
@@ -23,6 +25,11 @@ def label_of(value: float, type: ColumnType) -> str:
     if type == "date" and -719_162 <= value < 2_932_896:
         return (datetime(1970, 1, 1) + timedelta(days=value)).isoformat().removesuffix("T00:00:00")
     return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
+
+
+def makes_factor(node: Node) -> bool:
+    """Whether some part of an expression turns values into levels."""
+    return any(isinstance(part, Call) and part.function in FACTOR_FUNCTIONS for part in walk(node))
 
 
 @function("factor", "as.factor", "relevel")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from olserve_core.design import bases, factors, functions  # noqa: F401 (each registers its functions)
+from olserve_core.design import bases, factors, functions, spatial  # noqa: F401 (each registers its functions)
 from olserve_core.design.arguments import FUNCTIONS
 from olserve_core.design.blueprint import Learned
 from olserve_core.design.compiler import Compiler, Language, Value

@@ -80,6 +80,11 @@ class Layout:
         """The number of columns, with the constant and the response."""
         return len(self.names) + 1
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that the terms read."""
+        return inputs_of(self.terms)
+
     def columns_of(self, terms: Sequence[TermColumns] | None = None) -> np.ndarray:
         """The columns of a fit with these terms (all, by default).
 
@@ -91,6 +96,10 @@ class Layout:
         )
         constant = [0] if self.formula.intercept or lost else []
         return np.array(constant + [column for term in terms for column in term.columns], np.int64)
+
+
+def inputs_of(terms: Sequence[TermColumns]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for term in terms for name in term.inputs))
 
 
 def predictor_layout(blueprint: Blueprint) -> Layout:

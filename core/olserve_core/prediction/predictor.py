@@ -51,6 +51,9 @@ class Predictor:
         self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
         self._default_unknown = "error"
 
+    def reduces(self, options: Options) -> bool:
+        return (options.unknown or self._default_unknown) == "reduce"
+
     def predict(self, cells: Cells, options: Options) -> Predictions:
         if not 0 < options.level < 1:
             raise InputError("invalid_request", "level must be between 0 and 1, such as 0.95.")
@@ -86,7 +89,7 @@ class Predictor:
         """Reduce or fail the rows with unknown fields, warn and explain. Gives each row's `_widening`."""
         spread, unknown = np.ones(len(cells.feeds)), out[FLAGS] % 2 == flags.UNKNOWN
         self._annotate(self._full, np.flatnonzero(~unknown), cells, options, out, result)
-        reducing = (options.unknown or self._default_unknown) == "reduce"
+        reducing = self.reduces(options)
         for gap, rows in self._inspector.group(cells.feeds, np.flatnonzero(unknown)):
             scorer = self._reduced(gap.lost) if reducing and gap.reducible else None
             advice = "" if scorer or not gap.reducible else _TOO_LITTLE if reducing else _USE_REDUCE

@@ -85,6 +85,15 @@ class Predictions:
         names = ("value", "lower", "upper", "mean", "linear")
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
+    def notes(self) -> dict[str, list[str | None]]:
+        """Warnings and errors as two columns of text, None where a row has none."""
+        notes: dict[str, list] = {name: [None] * len(self.value) for name in ("warnings", "error")}
+        for row, notices in self.warnings.items():
+            notes["warnings"][row] = " ".join(f"{notice.code}: {notice.message}" for notice in notices)
+        for row, error in self.errors.items():
+            notes["warnings"][row], notes["error"][row] = None, f"{error.code}: {error.message}"
+        return notes
+
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
 

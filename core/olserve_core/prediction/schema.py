@@ -1,7 +1,7 @@
 """The JSON Schema of a row that a model can price."""
 
 from olserve_core.design import Input, Layout
-from olserve_core.design.factors import label_of
+from olserve_core.design.factors import FACTOR_FUNCTIONS, label_of
 from olserve_core.formula import Call, Name, names_in
 from olserve_core.formula.syntax import walk
 
@@ -10,13 +10,12 @@ Json = dict[str, object]
 
 def input_schema(layout: Layout) -> Json:
     """`minimum` and `maximum` are the training range. A row beyond them is priced, with a warning."""
-    names = dict.fromkeys(name for term in layout.terms for name in term.inputs)
-    properties = {name: _property(layout, name) for name in names}
+    properties = {name: _property(layout, name) for name in layout.inputs}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
         "properties": properties,
-        "required": list(names),
+        "required": list(properties),
         "examples": [{name: schema["examples"][0] for name, schema in properties.items()}],  # type: ignore[index]
     }
 
@@ -54,9 +53,7 @@ def _property(layout: Layout, name: str) -> Json:
 
 
 def _is_factor_of_column(call: Call) -> bool:
-    return call.function in ("factor", "as.factor", "relevel", "pool") and isinstance(
-        next(iter(call.arguments), None), Name
-    )
+    return call.function in FACTOR_FUNCTIONS and isinstance(next(iter(call.arguments), None), Name)
 
 
 def _ranged(known: Input, codes: tuple[float, ...] | None) -> tuple[Json, object]:

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from olserve_core.design import Layout, TermColumns
+from olserve_core.design.layout import inputs_of
 from olserve_core.fitting import Solution
 from olserve_core.limits import MAX_MAGNITUDE
 
@@ -36,7 +37,7 @@ class Scorer:
         """A value under `floor`, on the model's scale, is flagged as negative."""
         self.solution, self.terms, self.robust = solution, terms, robust_root is not None
         self.sigma, self._execute = solution.sigma, layout.program.execute
-        self.inputs = tuple(dict.fromkeys(name for term in terms for name in term.inputs))
+        self.inputs = inputs_of(terms)
         gram, program, aliased = solution.gram, layout.program, solution.aliased
         spread = np.sqrt(gram.norms[aliased] / gram.hi[0, 0])
         units = np.where(spread > 0, spread, 1e-3 * np.maximum(np.abs(gram.shift[aliased]), 1))

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from olserve_core.design import Layout
+from olserve_core.design.factors import makes_factor
 from olserve_core.errors import Notice, did_you_mean, listing, nearest
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.prediction.cells import ABSENT, Cells, why_invalid
@@ -113,7 +114,7 @@ class Inspector:
             causes = {name: given[name] for name in variable.inputs if name in given}
             if fault or any(cause >= Fault.ABSENT for cause in causes.values()):
                 lost.add(variable.node.text)
-                if fault == Fault.UNDEFINED and not causes:
+                if fault == Fault.UNDEFINED and not causes and not makes_factor(variable.node):
                     undefined.append(variable.node.text)
                 else:
                     faults |= causes or dict.fromkeys(variable.inputs, Fault.UNSEEN)
