@@ -1,0 +1,1 @@
+"""Fitting, storing, exporting and importing models."""

@@ -1,0 +1,46 @@
+from fastapi import Request, Response
+
+import olserve_core
+from olserve.feature import Feature
+from olserve.models import service
+from olserve.models.schemas import ModelResult
+from olserve.models.store import DOCUMENT
+from olserve.storage.parts import read_part
+from olserve.storage.resources import resolve
+from olserve.web.jobs import add_job_routes
+from olserve.web.resources import IdempotencyKey, create
+from olserve.web.routing import AppContext, Name, Ref, api_router, json_reply
+from olserve.web.uploads import spooled
+
+router = api_router("models")
+Model = add_job_routes(router, service.FIT, ModelResult)
+FEATURE = Feature(router, jobs=[service.FIT], warm_up=[olserve_core.warm_up])
+
+_DOCUMENT = {
+    "type": "object",
+    "required": ["format", "format_version", "model"],
+    "properties": {
+        "format": {"const": "olserve-model"},
+        "format_version": {"type": "integer"},
+        "model": {"type": "object"},
+    },
+}
+_DOCUMENT_BODY = {"content": {"application/json": {"schema": _DOCUMENT}}}
+
+
+@router.get("/v1/models/{ref}/export", responses={200: _DOCUMENT_BODY})
+def export_model(context: AppContext, ref: Ref) -> Response:
+    """The model as versioned JSON. It holds no rows, but a one-row level's statistics reveal that row."""
+    return json_reply(read_part(context.db, resolve(context.db, "model", ref), DOCUMENT))
+
+
+@router.post(
+    "/v1/models/import",
+    status_code=201,
+    response_model=Model,
+    openapi_extra={"requestBody": _DOCUMENT_BODY | {"required": True}},
+)
+async def import_model(request: Request, name: Name | None = None, key: IdempotencyKey = None) -> Response:
+    """Store an exported model. It predicts as before; what needs its training rows is refused."""
+    async with spooled(request) as path:
+        return await create(request, "model", name, key, path, lambda: service.imported(path))

@@ -1,0 +1,40 @@
+"""Fitting and importing models."""
+
+from pathlib import Path
+
+import olserve_core
+from olserve.context import Context
+from olserve.datasets.store import open_dataset
+from olserve.jobs.definition import Admission, Job
+from olserve.models.schemas import FitRequest
+from olserve.models.store import model_draft
+from olserve.storage.catalog import Draft
+from olserve.storage.resources import resolve
+from olserve_core.cost import fit_seconds
+from olserve_core.progress import Progress
+from olserve_core.recipe import Recipe
+
+_SMALL_SECONDS = 0.5
+
+
+def admit(context: Context, request: FitRequest) -> Admission:
+    dataset = resolve(context.db, "dataset", request.dataset)
+    small = False
+    if request.formula is not None:
+        recipe = Recipe(request.formula, **request.recipe_options())
+        small = fit_seconds(recipe, open_dataset(context, dataset)) < _SMALL_SECONDS
+    return Admission(request.model_copy(update={"dataset": dataset.id}), [dataset.id], small)
+
+
+def fit(context: Context, request: FitRequest, progress: Progress) -> Draft:
+    dataset = resolve(context.db, "dataset", request.dataset)
+    data, options = open_dataset(context, dataset), request.recipe_options()
+    model = olserve_core.fit(request.formula or "", data, progress=progress, **options)
+    return model_draft(model, dataset)
+
+
+def imported(path: Path) -> Draft:
+    return model_draft(olserve_core.load_model(path.read_bytes()), None)
+
+
+FIT = Job("model", FitRequest, admit, fit)

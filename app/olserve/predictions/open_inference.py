@@ -1,0 +1,184 @@
+"""The Open Inference Protocol (V2) over REST. Each input tensor is one column, matched by name."""
+
+from functools import partial
+from importlib.metadata import version
+from math import prod
+from typing import Any
+
+import msgspec
+from fastapi import Request, Response
+from msgspec import Struct, field
+
+from olserve.feature import Feature
+from olserve.predictions.schemas import decode
+from olserve.predictions.service import Directory, Served
+from olserve.web.resources import compute
+from olserve.web.routing import AppContext, api_router, context_of, json_reply
+from olserve_core import InputError, Model
+from olserve_core.errors import listing
+from olserve_core.prediction.results import Options
+
+_DATATYPES = {"number": "FP64", "boolean": "BOOL", "date": "BYTES", "text": "BYTES"}
+
+
+class TensorMetadata(Struct):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class Tensor(TensorMetadata):
+    data: list[Any]
+
+
+class RequestedOutput(Struct):
+    name: str
+
+
+class InferenceRequest(Struct):
+    """`parameters` takes `interval`, `level` and `unknown`, as the native route does."""
+
+    inputs: list[Tensor]
+    id: str | None = None
+    parameters: Options = field(default_factory=Options)
+    outputs: list[RequestedOutput] = []
+
+
+class InferenceResponse(Struct, omit_defaults=True):
+    """A row that failed has null numbers and a message in the `error` tensor."""
+
+    model_name: str
+    model_version: str
+    outputs: list[Tensor]
+    id: str | None = None
+
+
+class ModelMetadata(Struct):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+_REFERENCES, _SCHEMAS = msgspec.json.schema_components(
+    (InferenceRequest, InferenceResponse, ModelMetadata), ref_template="#/components/schemas/{name}"
+)
+_REQUEST, _RESPONSE, _METADATA = ({"content": {"application/json": {"schema": ref}}} for ref in _REFERENCES)
+_decoder = msgspec.json.Decoder(InferenceRequest)
+
+router = api_router("open inference protocol")
+FEATURE = Feature(router, schemas=_SCHEMAS)
+
+
+@router.get("/v2")
+async def server_metadata() -> dict[str, object]:
+    return {"name": "olserve", "version": version("olserve"), "extensions": []}
+
+
+@router.get("/v2/health/live")
+async def server_live() -> dict[str, bool]:
+    return {"live": True}
+
+
+@router.get("/v2/health/ready")
+def server_ready(context: AppContext) -> dict[str, bool]:
+    context.db.poll_changes()
+    return {"ready": True}
+
+
+async def model_metadata(request: Request) -> Response:
+    served, model = await _find(request)
+    known, outputs = (
+        model.blueprint.learned.inputs,
+        ["value", "lower", "upper", *["mean", "linear"] * bool(model.inverse.steps)],
+    )
+    metadata = ModelMetadata(
+        *_name_and_versions(served),
+        "olserve",
+        [TensorMetadata(name, _DATATYPES[known[name].type], [-1]) for name in model.layout.inputs],
+        [TensorMetadata(name, "FP64", [-1]) for name in outputs]
+        + [TensorMetadata(name, "BYTES", [-1]) for name in ("warnings", "error")],
+    )
+    return json_reply(msgspec.json.encode(metadata))
+
+
+async def model_ready(request: Request) -> Response:
+    served, _ = await _find(request)
+    return json_reply(msgspec.json.encode({"name": _name_and_versions(served)[0], "ready": True}))
+
+
+async def infer(request: Request) -> Response:
+    if "inference-header-content-length" in request.headers:
+        raise InputError("invalid_request", "Tensors must be JSON. Send them with binary_data=False.")
+    served, model = await _find(request)
+    return json_reply(await compute(request, partial(_infer, served, model, await request.body())))
+
+
+def _infer(served: Served, model: Model, body: bytes) -> bytes:
+    asked: InferenceRequest = decode(body, _decoder)
+    columns = {tensor.name: _column(tensor) for tensor in asked.inputs}
+    if len(columns) < len(asked.inputs):
+        raise InputError("invalid_request", "Two input tensors have the same name.")
+    result = served.predict(model, asked.parameters, columns)
+    rows = range(len(result.value))
+    if result.errors and len(result.errors) == len(rows):
+        raise InputError(result.errors[0].code, f"No row could be priced. Row 1: {result.errors[0].message}")
+    tensors = {
+        name: Tensor(name, "FP64", [len(rows)], values.tolist()) for name, values in result.numbers().items()
+    }
+    tensors |= {
+        name: Tensor(name, "BYTES", [len(rows)], [text or "" for text in texts])
+        for name, texts in result.notes().items()
+    }
+    if unknown := [output.name for output in asked.outputs if output.name not in tensors]:
+        raise InputError(
+            "invalid_request",
+            f"There is no output {listing(unknown)}. With these parameters, there are {', '.join(tensors)}.",
+        )
+    name, versions = _name_and_versions(served)
+    outputs = [tensors[output.name] for output in asked.outputs] or list(tensors.values())
+    return msgspec.json.encode(InferenceResponse(name, "".join(versions), outputs, asked.id))
+
+
+def _column(tensor: Tensor) -> list[object]:
+    data = [
+        cell[0] if len(tensor.shape) == 2 and isinstance(cell, list) and len(cell) == 1 else cell
+        for cell in tensor.data
+    ]
+    if len(tensor.shape) > 2 or prod(tensor.shape) != len(data) or prod(tensor.shape[1:]) != 1:
+        message = f"Input '{tensor.name[:100]}' must be one column, of shape [n] or [n, 1], with n values."
+        raise InputError("invalid_request", message)
+    return data
+
+
+async def _find(request: Request) -> tuple[Served, Model]:
+    return await context_of(request).shared(Directory).find("@".join(request.path_params.values()))
+
+
+def _name_and_versions(served: Served) -> tuple[str, list[str]]:
+    identity = served.identity
+    return identity.name or identity.id, [] if identity.version is None else [str(identity.version)]
+
+
+def _add_routes(prefix: str, *parameters: str) -> None:
+    declared = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in parameters
+    ]
+    for method, suffix, endpoint, reply, extra in (
+        ("GET", "", model_metadata, _METADATA, {}),
+        ("GET", "/ready", model_ready, {}, {}),
+        ("POST", "/infer", infer, _RESPONSE, {"requestBody": _REQUEST | {"required": True}}),
+    ):
+        router.add_api_route(
+            prefix + suffix,
+            endpoint,
+            methods=[method],
+            name=f"{endpoint.__name__}_by_{parameters[-1]}",
+            responses={200: reply},
+            openapi_extra={"parameters": declared, **extra},
+        )
+
+
+_add_routes("/v2/models/{name}", "name")
+_add_routes("/v2/models/{name}/versions/{version}", "name", "version")

@@ -1,0 +1,64 @@
+from functools import partial
+
+import msgspec
+from fastapi import Request, Response
+
+from olserve.errors import problem
+from olserve.feature import Feature
+from olserve.predictions.schemas import PredictReply, PredictRequest, decode
+from olserve.predictions.service import Directory, Fields, Served, count_rows, is_quick
+from olserve.web.problems import problem_reply
+from olserve.web.resources import compute
+from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
+from olserve_core import InputError, Model
+from olserve_core.prediction.schema import input_schema
+
+QUICK_BYTES = 1 << 19
+
+router, fast_router = api_router("predictions"), api_router("predictions")
+(_REQUEST, _REPLY), _SCHEMAS = msgspec.json.schema_components(
+    (PredictRequest, PredictReply), ref_template="#/components/schemas/{name}"
+)
+FEATURE = Feature(router, fast_router, _SCHEMAS)
+
+_decoder, _encode = msgspec.json.Decoder(PredictRequest), msgspec.json.Encoder().encode
+
+
+@router.get("/v1/models/{ref}/schema")
+async def get_input_schema(context: AppContext, ref: Ref) -> dict[str, object]:
+    """The JSON Schema of one input row, with levels, training ranges and a made-up example."""
+    _, model = await context.shared(Directory).find(ref)
+    return input_schema(model.layout)
+
+
+@fast_router.post(
+    "/v1/models/{ref}/predict",
+    responses={200: {"content": {"application/json": {"schema": _REPLY}}}},
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _REQUEST}}}},
+)
+async def predict(request: Request, ref: Ref) -> Response:
+    """Price rows. A bad row fails alone, and values are in the units of the response column."""
+    served, model = await context_of(request).shared(Directory).find(ref)
+    body = await request.body()
+    asked: PredictRequest
+    asked = (
+        decode(body, _decoder)
+        if len(body) < QUICK_BYTES
+        else await compute(request, partial(decode, body, _decoder))
+    )
+    fields = asked.columns if asked.rows is None else asked.rows
+    if fields is None or (asked.rows is not None and asked.columns is not None):
+        raise InputError("invalid_request", "Send either 'rows' or 'columns'.")
+    if is_quick(model, asked, count_rows(fields)):
+        return _answer(served, model, asked, fields)
+    return await compute(request, partial(_answer, served, model, asked, fields))
+
+
+def _answer(served: Served, model: Model, asked: PredictRequest, fields: Fields) -> Response:
+    result = served.predict(model, asked, fields)
+    reply = _encode(PredictReply(served.identity, len(result.errors), result.records()))
+    if result.errors and len(result.errors) == len(result.value):
+        first = result.errors[0]
+        detail = f"No row could be priced. Row 1: {first.message}"
+        return problem_reply(problem(422, first.code, detail, **msgspec.json.decode(reply)))
+    return json_reply(reply)

@@ -1,0 +1,57 @@
+"""Prediction bodies. They are msgspec's, which reads a batch several times faster than pydantic."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from olserve.errors import TooLarge
+from olserve_core import InputError
+from olserve_core.prediction.results import Options, Prediction
+
+MAX_ROWS = 100_000
+MAX_VALUES = 20_000_000
+_SURELY_WITHIN_BYTES = 2 * MAX_ROWS
+
+
+class PredictRequest(Options, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Send `rows` or `columns`. Fields match by name, and extra ones are ignored."""
+
+    rows: Annotated[list[dict[str, Any]], Meta(examples=[[{"area": 60, "zone": "a"}]])] | None = None
+    columns: Annotated[dict[str, list[Any]], Meta(examples=[{"area": [60], "zone": ["a"]}])] | None = None
+
+
+class ServedModel(Struct):
+    id: str
+    name: str | None
+    version: int | None
+
+
+class PredictReply(Struct, gc=False):
+    """One result for each row, in order. If all fail, the reply is a 422 problem with these members."""
+
+    model: ServedModel
+    n_failed: int
+    predictions: list[Prediction]
+
+
+def decode(body: bytes, decoder: msgspec.json.Decoder) -> Any:
+    """Counting marks is far quicker than decoding, and bounds what decoding would allocate."""
+    if len(body) > _SURELY_WITHIN_BYTES:
+        if body.count(b"{") > 3 * MAX_ROWS:
+            raise too_many_rows()
+        if len(body) > MAX_VALUES and body.count(b",") + body.count(b"[") > MAX_VALUES:
+            raise TooLarge("too_many_rows", f"A request holds at most {MAX_VALUES:,} values. Split it.")
+    try:
+        return decoder.decode(body.removeprefix(b"\xef\xbb\xbf"))
+    except msgspec.ValidationError as error:
+        raise InputError("invalid_request", f"{str(error)[:300]}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(
+            "invalid_json", f"The body must be UTF-8 JSON, without NaN or Infinity: {error}."
+        ) from None
+
+
+def too_many_rows() -> TooLarge:
+    message = f"A request holds at most {MAX_ROWS:,} rows. Split it, or price a stored dataset with /scores."
+    return TooLarge("too_many_rows", message)
