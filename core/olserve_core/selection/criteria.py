@@ -38,7 +38,7 @@ def yardstick(criterion: Criterion, search: Search, gram: Gram, full: Solution |
     if criterion == "cp":
         full = full or search.fit_all(gram)
         if full.df_residual < 1 or full.rss <= floor:
-            message = "Cp needs the error variance of the whole scope, which fits every row exactly. Use aic or bic."
+            message = "Cp needs the whole scope's error variance, but it fits every row. Use aic or bic."
             raise InputError("saturated_scope", message)
         return Yardstick(_MALLOWS, n, intercept, 2.0, full.sigma**2, floor)
     return Yardstick(_LIKELIHOOD, n, intercept, float(np.log(n)) if criterion == "bic" else 2.0, 1.0, floor)

@@ -19,7 +19,7 @@ _DIVE_PER_SETUP = 20
 
 @kernel
 def _products(r: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """V over b, and the cross-products, from the `rows` of a triangular factor that ends with the response."""
+    """V over b, and the cross-products, from `rows` of a triangular factor. The response is last."""
     n = len(rows) - 1
     lower, w = np.zeros((n + 1, n + 1)), np.zeros((n, n))
     for i in range(n + 1):

@@ -79,7 +79,7 @@ class Leaderboard:
         return max(gaps)
 
     def _has_idle_term(self, inside: np.ndarray, fit: Regression) -> bool:
-        """Whether some term could go and lose no rank, which makes this a smaller subset under another name."""
+        """Whether a term could go and lose no rank, which makes this another subset in disguise."""
         aliased = fit.factor.diagonal() == 0
         if not aliased.any():
             return False

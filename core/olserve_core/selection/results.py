@@ -68,7 +68,7 @@ class Selected:
 
 @dataclass(frozen=True)
 class Report:
-    """`gap` bounds, in the criterion's units, how far a subset that was not reached could beat a listed one."""
+    """`gap` bounds, in the criterion's units, how far a subset not reached could beat a listed one."""
 
     selected: Selected
     steps: tuple[Step, ...]

@@ -4,9 +4,10 @@ A round deals nodes to a fixed number of lanes, each with the same limits and a 
 merges their results in order. So neither the number of threads nor their timing can change the outcome.
 """
 
-import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from time import monotonic
 
 import numpy as np
 
@@ -45,10 +46,10 @@ class _OutOfTime(Exception):
 
 
 def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
-    started, strategy = time.monotonic(), search.strategy
+    started, strategy = monotonic(), search.strategy
 
     def elapsed() -> float:
-        return min((time.monotonic() - started) / strategy.time_limit, 1)
+        return min((monotonic() - started) / strategy.time_limit, 1)
 
     def report(_: float = 0) -> None:
         progress(elapsed())
@@ -120,15 +121,17 @@ def _joined(stacks: tuple[Nodes, ...]) -> list[np.ndarray]:
     return [np.concatenate([stack[part][: stack.height[0]] for stack in stacks]) for part in range(3)]
 
 
-def _seed(board: Leaderboard, search: Search, gram: Gram, stick: Yardstick, progress: Progress) -> None:
+def _seed(
+    board: Leaderboard, search: Search, gram: Gram, stick: Yardstick, report: Callable[..., None]
+) -> None:
     """Offer the models on the forward and backward paths, and on two-way paths from both ends."""
     met = []
     for from_full, two_way in ((False, False), (True, False), (False, True), (True, True)):
         rules = rules_of(search, gram.n, two_way or not from_full, two_way or from_full, exhaust=not two_way)
         inside = search.keep | from_full
-        for t, size, rss in run(search, gram, rules, stick, inside, False, progress)[1].tolist():
+        for t, size, rss in run(search, gram, rules, stick, inside, False, report)[1].tolist():
             inside[int(t)] ^= True
             met.append((score(stick, rss, int(size)), inside.copy(), int(size), rss))
     for _, *subset in sorted(met, key=lambda model: model[0]):
         board.offer(*subset)
-        progress(0)
+        report()

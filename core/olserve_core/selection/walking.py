@@ -273,7 +273,7 @@ def best_move(
 def advance(
     walk: Walk, rules: Rules, stick: Yardstick, start: np.ndarray, careful: bool, log: np.ndarray, budget: int
 ) -> int:
-    """Enter the `start` terms, clearing their marks, and then take the best moves, for about `budget` operations.
+    """Enter the `start` terms, clearing their marks, then take the best moves, for `budget` operations.
 
     Each step's term, new size and new RSS go to a row of `log`. A `careful` walk stops when it is in doubt.
     """
