@@ -12,22 +12,27 @@ from olserve_core.design.groups import codes_in
 from olserve_core.errors import InputError
 from olserve_core.limits import MAX_RESAMPLES
 from olserve_core.model import Model
+from olserve_core.parallel import single_threaded_blas
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.table import Data, Table, as_table
 from olserve_core.validation.leave_one_out import leave_one_out
 from olserve_core.validation.metrics import score, score_each
-from olserve_core.validation.refit import follow, is_fixed, linear_predictions, predict, refit_seconds
-from olserve_core.validation.samples import Sample, Scope
+from olserve_core.validation.refit import Refit, follow, is_fixed, predict, refit_seconds
+from olserve_core.validation.samples import Sample, Scope, linear_predictions
 from olserve_core.validation.splits import Scheme, Split, make_splits, require_few
 from olserve_core.validation.study import Plan, pack, unpack
 from olserve_core.validation.tally import Tally
+
+_MOST_HELD_CELLS = 1 << 25
 
 
 class Subject:
     """A model, its recipe's scope on the rows in play, and their responses in the column's own units."""
 
-    def __init__(self, model: Model, design: Design, has_all_rows: bool) -> None:
-        self.model, self.scope, self.has_all_rows = model, Scope(design), has_all_rows
+    def __init__(self, model: Model, design: Design, rows: np.ndarray, held: bool) -> None:
+        self.model, self.has_all_rows = model, len(rows) == len(design)
+        design = design if self.has_all_rows else design.take(np.searchsorted(design.rows, rows))
+        self.scope = Scope(design, held)
         column = design.source.table[model.inverse.column] if model.inverse.column else None
         if column is None or column.type == "text":
             self.actual = self._to_units(design.response())
@@ -47,35 +52,32 @@ class Subject:
         return score(self.actual, self._to_units(linear_predictions(design, model.solution)))
 
     def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
-        """The bootstrap scores each fit on all the rows, and records its predictions of those left out."""
-        n_splits = len(numbers)
-        tally, everything = Tally.empty(len(self.actual), n_splits), np.arange(len(self.actual))
+        tally, n = Tally.empty(len(self.actual), len(numbers)), len(numbers)
         for index, split in enumerate(splits):
-            progress(index / n_splits)
+            progress(index / n)
             sample = Sample(self.scope, split.counts, split.test if split.counts is None else None)
-            refit = follow(
-                self.model.recipe, sample, portion(progress, index / n_splits, (index + 1) / n_splits)
-            )
-            rows = everything if scheme.scores_training else split.test
-            result = predict(refit, rows)
-            values = self._to_units(result.linear)
-            held = values[split.test] if rows is everything else values
-            tally.record(split.test, self.actual[split.test], held)
+            refit = follow(self.model.recipe, sample, portion(progress, index / n, (index + 1) / n))
+            self._enter(tally, index, refit, split.test, scheme)
             tally.folds[split.test] = numbers[index] + 1
-            if rows is everything:
-                taken = np.repeat(everything, sample.counts)
-                tally.training[index] = score(self.actual[taken], values[taken])
-            tested, values = (everything, values) if scheme.method == "bootstrap" else (split.test, held)
-            tally.scores[index] = score(self.actual[tested], values)
-            reduced = np.intersect1d(rows[result.reduced], tested, True) if result.reduced.any() else rows[:0]
-            tally.sizes[index] = refit.solution.gram.n, len(tested), len(reduced)
-            tally.reduced[reduced] = True
-            if result.arbitrary.any():
-                tally.arbitrary[np.intersect1d(rows[result.arbitrary], tested, True)] = True
             tally.n_saturated += refit.saturated
-            for term in refit.terms:
-                tally.terms[term.label] = tally.terms.get(term.label, 0) + 1
+            for label in (term.label for term in refit.terms):
+                tally.terms[label] = tally.terms.get(label, 0) + 1
         return tally
+
+    def _enter(self, tally: Tally, index: int, refit: Refit, test: np.ndarray, scheme: Scheme) -> None:
+        """The bootstrap scores a fit on all the rows, though it records only those that it left out."""
+        rows = np.arange(len(self.actual)) if scheme.scores_training else test
+        result, held = predict(refit, rows), test if scheme.scores_training else slice(None)
+        actual, values = self.actual[rows], self._to_units(result.linear)
+        tally.record(test, actual[held], values[held])
+        tally.reduced[test[result.reduced[held]]] = tally.arbitrary[test[result.arbitrary[held]]] = True
+        if scheme.scores_training:
+            taken = np.repeat(rows, refit.sample.counts)
+            tally.training[index] = score(actual[taken], values[taken])
+        if scheme.method == "holdout":
+            actual, values = actual[held], values[held]
+        tally.scores[index] = score(actual, values)
+        tally.sizes[index] = refit.solution.gram.n, len(actual), result.reduced[held].sum()
 
     def leave_each_out(self, progress: Progress) -> Tally:
         """The closed form of `resample`. Splits too many to list are not scored one by one."""
@@ -108,12 +110,9 @@ class Resampling:
         if not len(self.rows):
             raise InputError("no_rows", "No row is complete in all the models, so they cannot be compared.")
         self.scheme = scheme
-        self.subjects = [
-            Subject(model, design, True)
-            if len(design) == len(self.rows)
-            else Subject(model, design.take(np.searchsorted(design.rows, self.rows)), False)
-            for model, design in zip(models, designs)
-        ]
+        cells = len(self.rows) * sum(design.layout.width for design in designs)
+        held = cells <= _MOST_HELD_CELLS and (scheme.repeats > 1 or scheme.method == "bootstrap")
+        self.subjects = [Subject(model, design, self.rows, held) for model, design in zip(models, designs)]
         self.design = self.subjects[0].scope.design
         self.groups = joint_groups(
             table, self.rows, [scheme.group, *(model.recipe.group for model in models)]
@@ -135,10 +134,11 @@ class Resampling:
         numbers, tallies = self.plan.tasks(chunk), []
         for index, (subject, closed) in enumerate(zip(self.subjects, self._closed)):
             share = portion(progress, index / len(self.subjects), (index + 1) / len(self.subjects))
-            if not closed:
-                tallies.append(subject.resample(self.splits.each(numbers), numbers, self.scheme, share))
-            else:
+            if closed:
                 tallies.append(Tally.empty(len(self.rows)) if chunk else subject.leave_each_out(share))
+                continue
+            with single_threaded_blas():  # chunks fill the cores, and sums must not depend on their number
+                tallies.append(subject.resample(self.splits.each(numbers), numbers, self.scheme, share))
         return pack(tallies)
 
     def tallies(self, chunks: Iterable[bytes]) -> list[Tally]:

@@ -1,5 +1,6 @@
 """Training rows, and least squares on them at the precision that they need."""
 
+from collections.abc import Iterator
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -11,16 +12,67 @@ from olserve_core.selection import Search
 
 _LEAST_REMAINDER = 1e-2
 """A subtraction that leaves less of a column's sum of squares has lost too many digits."""
+_PIECE_CELLS = 1 << 16
 
 
 class Scope:
-    """A design on all its rows, with what its samples share."""
+    """A design on all its rows, with what its samples share.
 
-    def __init__(self, design: Design) -> None:
+    A dense design may be `held` in memory row by row. A sample then reads only its own rows, where picking
+    them out of columns reads most of every column.
+    """
+
+    def __init__(self, design: Design, held: bool = False) -> None:
         self.design = design
+        self._is_held = held and not len(design.layout.sparse)
         self.total = cache(lambda precise: cross_products(design, precise))
         self.search = cache(partial(Search.of, design.layout))
         self._cells = cache(self._number_cells)
+
+    def products(self, positions: np.ndarray, precise: bool, counts: np.ndarray | None = None) -> Gram:
+        """The Gram of some rows, each taken `counts` times."""
+        design = self.design
+        if precise or not self._is_held:
+            return cross_products(design.take(positions), precise, counts)
+        weights = counts
+        if design.weights is not None:
+            weights = design.weights[positions] * (1 if counts is None else counts)
+        sums = np.zeros((design.layout.width,) * 2)
+        for piece, rows in self._pieces(positions):
+            if weights is not None:
+                rows *= np.sqrt(weights[piece])[:, None]
+            sums += rows.T @ rows
+        return Gram(
+            sums,
+            None,
+            design.shift,
+            sums.diagonal().copy(),
+            len(positions) if counts is None else int(counts.sum()),
+        )
+
+    def linear(self, positions: np.ndarray, solution: Solution) -> np.ndarray:
+        """A solution's predictions of some rows, on the model's scale."""
+        if solution.gram.precise or not self._is_held:
+            return linear_predictions(self.design.take(positions), solution)
+        if 2 * len(positions) > len(self.design):
+            return (self._matrix @ solution.coefficients)[positions] + self.design.shift[-1]
+        result = np.empty(len(positions))
+        for piece, rows in self._pieces(positions):
+            result[piece] = rows @ solution.coefficients
+        return result + self.design.shift[-1]
+
+    def _pieces(self, positions: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Copies of the rows, few enough at a time to stay in cache."""
+        size = max(_PIECE_CELLS // self.design.layout.width, 512)
+        for start in range(0, len(positions), size):
+            piece = slice(start, start + size)
+            yield piece, self._matrix.take(positions[piece], axis=0)
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        design = self.design
+        order = np.argsort(design.layout.dense[:, 1])
+        return design.each_row(lambda block: block.dense[order].T, design.shift, len(order))
 
     @cached_property
     def needs_precision(self) -> bool:
@@ -93,11 +145,16 @@ class Sample:
 
     def _cross_products(self, precise: bool) -> Gram:
         if self._counts is not None:
-            return cross_products(self.design, precise, self.counts[self.positions])
+            return self.scope.products(self.positions, precise, self.counts[self.positions])
         total = self.scope.total(precise)
         if self._left_out is None:
             return total
-        gram = total - cross_products(self.scope.design.take(self._left_out), precise)
+        gram = total - self.scope.products(self._left_out, precise)
         if (gram.hi.diagonal() >= _LEAST_REMAINDER * gram.norms).all():
             return gram
-        return cross_products(self.design, precise)
+        return self.scope.products(self.positions, precise)
+
+
+def linear_predictions(design: Design, solution: Solution) -> np.ndarray:
+    shift = solution.gram.shift
+    return design.times(solution.coefficients[:, None], shift)[:, 0] + shift[-1]

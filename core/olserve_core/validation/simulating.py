@@ -18,8 +18,8 @@ from olserve_core.selection import Search, Strategy
 from olserve_core.selection.row_criteria import judge_for
 from olserve_core.selection.subspace import Space
 from olserve_core.table import Column, Data, Table, as_table
-from olserve_core.validation.refit import Refit, linear_predictions, refit_seconds, select_terms
-from olserve_core.validation.samples import Sample, Scope
+from olserve_core.validation.refit import Refit, refit_seconds, select_terms
+from olserve_core.validation.samples import Sample, Scope, linear_predictions
 from olserve_core.validation.splits import generator, require_few
 from olserve_core.validation.study import Plan, pack, run, unpack
 

@@ -10,13 +10,15 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 import numpy as np
 
-from olserve_core.parallel import core_count, single_threaded_blas
+from olserve_core.parallel import core_count
 from olserve_core.progress import Progress, portion, silent
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-_CHUNK_SECONDS = 0.3
+_CHUNK_SECONDS = 0.25
+_THREADED_TASK_SECONDS = 1.5e-3
+"""Shorter tasks mostly hold the interpreter, so threads would only get in each other's way."""
 _MOST_CHUNKS = 32
 _MOST_CHUNK_ROWS = 1 << 22
 """The rows in all chunks' results together, which are held at once."""
@@ -63,11 +65,14 @@ def run(study: Study[T], progress: Progress = silent) -> T:
 
         return study.run_chunk(chunk, report)
 
-    with single_threaded_blas(), ThreadPoolExecutor(core_count()) as pool:
-        try:
-            chunks = list(pool.map(run_chunk, range(len(shares))))
-        finally:
-            stopped = True
+    if len(shares) < 2 or study.plan.seconds < _THREADED_TASK_SECONDS * study.plan.n_tasks:
+        chunks = list(map(run_chunk, range(len(shares))))
+    else:
+        with ThreadPoolExecutor(core_count()) as pool:
+            try:
+                chunks = list(pool.map(run_chunk, range(len(shares))))
+            finally:
+                stopped = True
     return study.combine(chunks, portion(progress, 0.95, 1))
 
 
