@@ -31,6 +31,11 @@ def fit_seconds(recipe: Recipe, data: Data) -> float:
     return passes * (table.n_rows * by_row + width**3 / _PRODUCTS_PER_SECOND)
 
 
+def automatic_seconds(data: Data) -> float:
+    table = as_table(data)
+    return len(table.names) * (0.02 + 5e-6 * table.n_rows)
+
+
 def _shape(node: Node, table: Table) -> tuple[float, float]:
     """A variable's entries in a row, and its columns."""
     calls = [part for part in walk(node) if isinstance(part, Call)]

@@ -1,7 +1,10 @@
 """From a recipe and a table to a model."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from olserve_core.design import Design, Dropped
 from olserve_core.errors import Notice
@@ -10,10 +13,14 @@ from olserve_core.fitting.least_squares import leverage_limit
 from olserve_core.fitting.robust import robust_covariance
 from olserve_core.fitting.summary import classical_covariance, coefficient_table, fit_statistics, fit_warnings
 from olserve_core.model import Model, Summary
+from olserve_core.prediction.calibration import Calibration
 from olserve_core.prediction.response import ResidualLaw, proven_inverse
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
 from olserve_core.table import Data
+from olserve_core.validation.metrics import measure
+from olserve_core.validation.out_of_fold import out_of_fold
+from olserve_core.validation.samples import Scope
 
 
 def fit(formula: str, data: Data, *, progress: Progress = silent, **options: Any) -> Model:
@@ -30,8 +37,27 @@ def estimate(
     formula: str,
     warnings: Iterable[Notice] = (),
     progress: Progress = silent,
+    scope: Scope | None = None,
 ) -> Model:
-    """Fit all of a design's terms: those of the recipe's formula, or those that it chose."""
+    """Fit all of a design's terms: those of the recipe's formula, or those that it chose from a `scope`."""
+    if not recipe.calibrate:
+        return _estimate(recipe, design, dropped, formula, warnings, progress)
+    model = _estimate(recipe, design, dropped, formula, warnings, portion(progress, 0, 0.2))
+    linear = out_of_fold(recipe, scope or Scope(design), portion(progress, 0.2, 1))
+    response, inverse = design.response(), model.inverse
+    with np.errstate(all="ignore"):
+        summary = replace(model.summary, metrics=measure(inverse(response), inverse(linear)))
+    return replace(model, summary=summary, calibration=Calibration.of(linear, response - linear))
+
+
+def _estimate(
+    recipe: Recipe,
+    design: Design,
+    dropped: Dropped,
+    formula: str,
+    warnings: Iterable[Notice],
+    progress: Progress,
+) -> Model:
     layout = design.layout
     if recipe.covariance == "classical":
         solution = least_squares(design, progress)

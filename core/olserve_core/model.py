@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from olserve_core.design import Blueprint, Design, Layout
+from olserve_core.auto.screening import Exclusion
+from olserve_core.auto.target import SetAside
+from olserve_core.design import Blueprint, Design, Layout, prepare
 from olserve_core.design.layout import predictor_layout
 from olserve_core.errors import Notice
 from olserve_core.fitting import Gram, Solution, solve
@@ -15,6 +17,7 @@ from olserve_core.prediction.calibration import Calibration
 from olserve_core.prediction.response import Inverse, ResidualLaw, inverse_of
 from olserve_core.recipe import Recipe
 from olserve_core.table import Data
+from olserve_core.validation.metrics import Metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +34,10 @@ class Summary:
     coefficients: tuple[Coefficient, ...]
     fit: FitStatistics
     warnings: tuple[Notice, ...]
+    metrics: Metrics | None = None
+    """Out of fold, for a calibrated model."""
+    excluded: tuple[Exclusion, ...] | None = None
+    set_aside: SetAside | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,7 @@ class Model:
 
     def design(self, data: Data) -> Design:
         """The model's columns on its training rows, given the dataset that it was fitted on."""
-        scope, _ = self.recipe.prepare(data, self.blueprint.learned)
-        same = scope.layout.names == self.layout.names
-        return scope if same else scope.with_terms(self.layout.formula.terms)
+        recipe, own, known = self.recipe, self.layout.formula, self.blueprint.learned
+        if recipe.selection:  # its rows are complete in the whole scope
+            return recipe.prepare(data, known)[0].with_terms(own.terms)
+        return prepare(own, data, recipe.where, recipe.weights, recipe.group, known)[0]

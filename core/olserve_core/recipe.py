@@ -26,6 +26,7 @@ class Recipe:
     calibrate: bool = False
     seed: int = 0
     selection: Strategy | None = None
+    automatic: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.level < 1:

@@ -41,6 +41,9 @@ class Column:
     def missing(self) -> np.ndarray:
         return self.values < 0 if self.type == "text" else np.isnan(self.values)
 
+    def take(self, rows: np.ndarray | slice) -> "Column":
+        return Column(self.type, self.values[rows], self.levels, self.reading)
+
 
 class Table:
     """Named columns, each converted when it is first used."""
@@ -66,6 +69,10 @@ class Table:
         self.require(name)
         column = self._columns[name] = self._columns[name] or self._load(name)
         return column
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+        return Table(self.names, n_rows, lambda name: self[name].take(rows))
 
 
 Data: TypeAlias = "Table | pa.Table | pd.DataFrame"

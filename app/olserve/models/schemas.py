@@ -6,9 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from olserve.web.resources import Reference
 from olserve.web.routing import Name, RequestModel
+from olserve_core.auto.screening import Exclusion
+from olserve_core.auto.target import SetAside
 from olserve_core.errors import Notice
 from olserve_core.fitting.summary import Coefficient, FitStatistics
 from olserve_core.recipe import CovarianceKind
+from olserve_core.validation.metrics import Metrics
 
 
 class FitOptions(RequestModel):
@@ -70,3 +73,6 @@ class ModelResult(BaseModel):
     coefficients: list[Coefficient]
     fit: FitStatistics
     warnings: list[Notice]
+    metrics: Metrics | None = Field(description="Cross-validated, for an automatic or calibrated model.")
+    excluded: list[Exclusion] | None = Field(description="The columns that an automatic model left out.")
+    set_aside: SetAside | None = Field(description="The rows that an automatic model took for placeholders.")

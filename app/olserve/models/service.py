@@ -10,7 +10,7 @@ from olserve.models.schemas import FitRequest
 from olserve.models.store import model_draft
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import resolve
-from olserve_core.cost import fit_seconds
+from olserve_core.cost import automatic_seconds, fit_seconds
 from olserve_core.progress import Progress
 from olserve_core.recipe import Recipe
 
@@ -19,18 +19,24 @@ _SMALL_SECONDS = 0.5
 
 def admit(context: Context, request: FitRequest) -> Admission:
     dataset = resolve(context.db, "dataset", request.dataset)
-    small = False
-    if request.formula is not None:
-        recipe = Recipe(request.formula, **request.recipe_options())
-        small = fit_seconds(recipe, open_dataset(context, dataset)) < _SMALL_SECONDS
+    data, recipe = open_dataset(context, dataset), Recipe(request.formula or "", **request.recipe_options())
+    small = (
+        fit_seconds(recipe, data) if request.target is None else automatic_seconds(data)
+    ) < _SMALL_SECONDS
     return Admission(request.model_copy(update={"dataset": dataset.id}), [dataset.id], small)
 
 
 def fit(context: Context, request: FitRequest, progress: Progress) -> Draft:
     dataset = resolve(context.db, "dataset", request.dataset)
     data, options = open_dataset(context, dataset), request.recipe_options()
-    model = olserve_core.fit(request.formula or "", data, progress=progress, **options)
-    return model_draft(model, dataset)
+    if request.target is None:
+        return model_draft(
+            olserve_core.fit(request.formula or "", data, progress=progress, **options), dataset
+        )
+    columns = {"predictors": request.predictors, "exclude": request.exclude or ()}
+    return model_draft(
+        olserve_core.fit_automatic(request.target, data, progress=progress, **columns, **options), dataset
+    )
 
 
 def imported(path: Path) -> Draft:

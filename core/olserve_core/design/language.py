@@ -15,11 +15,11 @@ from olserve_core.table import Column, Data, as_table
 LANGUAGE = Language(FUNCTIONS, compile_chain)
 
 
-def evaluate(expression: str | Node, data: Data) -> Column:
+def evaluate(expression: str | Node, data: Data, known: Learned | None = None) -> Column:
     """An expression's value in every row. Arithmetic may give infinities; what is undefined is missing."""
     node, table = parse_expression(expression) if isinstance(expression, str) else expression, as_table(data)
     require_columns(node, table.names)
-    compiler = Compiler(LANGUAGE, Learned(), Source(table), np.arange(table.n_rows))
+    compiler = Compiler(LANGUAGE, known or Learned(), Source(table), np.arange(table.n_rows))
     value: Value = compiler.value(node)
     if value.type != "text":
         return Column(value.type, compiler.compute(value.step)[0])

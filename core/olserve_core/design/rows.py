@@ -35,9 +35,13 @@ class Design:
     weights: np.ndarray | None
     shift: np.ndarray
     exact_shift: np.ndarray
+    offered: np.ndarray
+    """The rows before the incomplete ones were dropped. Transforms learn from these."""
 
     @classmethod
-    def of(cls, layout: Layout, source: Source, rows: np.ndarray, weights: np.ndarray | None) -> "Design":
+    def of(
+        cls, layout: Layout, source: Source, rows: np.ndarray, weights: np.ndarray | None, offered: np.ndarray
+    ) -> "Design":
         bound = source.bind(layout.program, layout.blueprint.learned.inputs)
         shift, exact_shift = np.zeros((2, layout.width))
         if layout.formula.intercept:
@@ -45,7 +49,7 @@ class Design:
             sample = np.sort(bound.compute(spread_over(rows, _SHIFT_SAMPLE), registers), axis=1)
             shift[columns] = median = sample[:, sample.shape[1] // 2]
             exact_shift[columns] = np.where(4 * (sample[:, -1] - sample[:, 0]) < np.abs(median), median, 0)
-        return cls(layout, source, bound, rows, weights, shift, exact_shift)
+        return cls(layout, source, bound, rows, weights, shift, exact_shift, offered)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -56,11 +60,14 @@ class Design:
         return replace(self, rows=self.rows[positions], weights=weights)
 
     def with_terms(self, terms: Sequence[Term]) -> "Design":
-        """Other terms of the same variables on the same rows, coded afresh. Nothing is learned again."""
+        """Other terms of the same columns on the same rows, coded afresh. Nothing is learned again."""
         old = self.layout.formula
-        compiler = Compiler(LANGUAGE, self.layout.blueprint.learned, self.source, self.rows)
-        layout = lay_out(compiler, Formula(old.response, old.intercept, tuple(terms)))
-        return Design.of(layout, self.source, self.rows, self.weights)
+        compiler = Compiler(LANGUAGE, self.layout.blueprint.learned, self.source, self.offered)
+        formula = Formula(old.response, old.intercept, tuple(terms))
+        for node in formula.variables:
+            compiler.variable(node)
+        compiler.rows = self.rows
+        return Design.of(lay_out(compiler, formula), self.source, self.rows, self.weights, self.offered)
 
     def map(
         self,

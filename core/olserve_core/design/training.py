@@ -1,6 +1,6 @@
 """From a formula and a table to a design: choosing the rows, and learning the blueprint from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
@@ -49,8 +49,8 @@ def prepare(
         raise InputError("invalid_formula", "The formula has no terms and no intercept. Add one.")
     if group is not None:
         table.require(group)
-    source = Source(table)
-    compiler = Compiler(LANGUAGE, known or Learned(), source, rows_where(where, table))
+    source, offered = Source(table), rows_where(where, table)
+    compiler = Compiler(LANGUAGE, known or Learned(), source, offered)
     compiler.number(formula.response)
     probes = {node: probes_of(compiler, node) for node in (formula.response, *formula.variables)}
     rows, by_column, n_dropped = compiler.rows, {}, 0
@@ -71,7 +71,9 @@ def prepare(
         raise InputError("no_rows", f"No row is left to fit: {causes or 'every weight is zero'}.")
     compiler.rows = rows
     layout = lay_out(compiler, formula)
-    return Design.of(layout, source, rows, None if weights is None else table[weights].values[rows]), dropped
+    return Design.of(
+        layout, source, rows, None if weights is None else table[weights].values[rows], offered
+    ), dropped
 
 
 def rows_where(where: str | None, table: Table) -> np.ndarray:
@@ -114,8 +116,7 @@ def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]
         if (lost := ~(np.abs(values) <= MAX_MAGNITUDE).all(axis=0)).any():
             failed[node] = lost
             for name in {name.name for name in names_in(node)}:
-                column = table[name]
-                missing = replace(column, values=column.values[rows]).missing()
+                missing = table[name].take(rows).missing()
                 blamed[name] = blamed.get(name, False) | (lost & missing)
             if any(
                 part.text == "NA" for part in walk(node)

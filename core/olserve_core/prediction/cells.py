@@ -33,7 +33,7 @@ class Cells:
     fields: Callable[[int], Collection[str]]
 
 
-class _Field(dict[str, float]):
+class FieldReader(dict[str, float]):
     """Reads a column's own feed. As a dict, it remembers what short strings came to."""
 
     def __init__(self, known: Input) -> None:
@@ -52,6 +52,11 @@ class _Field(dict[str, float]):
             return self.numbers[value]
         cell = _read(value, self.known)
         return self.numbers.get(cell, len(self.numbers)) if isinstance(cell, str) else cell
+
+    def column(self, column: Column) -> np.ndarray:
+        if column.type == self.known.type != "text":
+            return np.where(column.values == ABSENT, INVALID, column.values)
+        return _converted(column, self.read)
 
 
 def _read(value: object, known: Input) -> float | str:
@@ -79,7 +84,7 @@ class Reader:
         feeds, self._inputs = layout.program.feeds, layout.blueprint.learned.inputs
         self._names = [feed.column for feed in feeds if not feed.test]
         self._fields = [
-            (field.plain, field) for field in (_Field(self._inputs[name]) for name in self._names)
+            (field.plain, field) for field in (FieldReader(self._inputs[name]) for name in self._names)
         ]
         tested = groupby((feed for feed in feeds if feed.test), lambda feed: feed.column)
         self._tests = {name: [(feed.test, feed.argument) for feed in group] for name, group in tested}
@@ -109,22 +114,12 @@ class Reader:
         table = as_table(data)
         feeds = np.empty((table.n_rows, len(self._names) + sum(map(len, self._tests.values()))), order="F")
 
-        def read(name: str, convert: Callable[[object], object]) -> np.ndarray:
-            """Each distinct value is converted once."""
-            if name not in table:
-                return np.array([convert(_NOT_SENT)])
-            distinct, codes = _distinct(table[name])
-            return np.array([*map(convert, distinct), convert(None)])[codes]
-
         for feed, (name, (_, field)) in enumerate(zip(self._names, self._fields)):
-            if name in table and table[name].type == field.known.type != "text":
-                feeds[:, feed] = np.where(table[name].values == ABSENT, INVALID, table[name].values)
-            else:
-                feeds[:, feed] = read(name, field.read)
+            feeds[:, feed] = field.column(table[name]) if name in table else ABSENT
         start = len(self._names)
         for name, tests in self._tests.items():
-            feeds[:, start : start + len(tests)] = read(name, partial(self._answer, name))
-            start += len(tests)
+            answers = _converted(table[name], partial(self._answer, name)) if name in table else ABSENT
+            feeds[:, start : start + len(tests)], start = answers, start + len(tests)
         return Cells(
             np.ascontiguousarray(feeds), lambda row, name: _cell(table[name], row), lambda row: table.names
         )
@@ -152,12 +147,15 @@ class Reader:
         return answer(cell, tests) if isinstance(cell, str) else [cell] * len(tests)
 
 
-def _distinct(column: Column) -> tuple[Sequence[object], np.ndarray]:
-    """A column's distinct values as JSON would hold them, and each row's index among them, -1 if missing."""
-    if column.type == "text":
-        return column.levels, column.values
-    distinct, codes = np.unique(column.values, return_inverse=True)
-    return [_cell(Column(column.type, distinct), index) for index in range(len(distinct))], codes
+def _converted(column: Column, convert: Callable[[object], object]) -> np.ndarray:
+    """Convert each distinct value once, in the form that JSON would give it."""
+    if column.type == "text" and len(column.levels) <= len(column.values):
+        return np.array([*map(convert, column.levels), convert(None)])[column.values]
+    values, codes = np.unique(column.values, return_inverse=True)
+    distinct = Column(column.type, values, column.levels)
+    return np.array([*(convert(_cell(distinct, index)) for index in range(len(values))), convert(None)])[
+        codes
+    ]
 
 
 def _cell(column: Column, row: int) -> object:

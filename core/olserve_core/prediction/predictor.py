@@ -49,7 +49,7 @@ class Predictor:
         self._inspector = Inspector(model.layout, model.dataset_columns)
         self._full = self._scorer(model.layout.terms, model.solution, model.robust_root)
         self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
-        self._default_unknown = "error"
+        self._default_unknown = "reduce" if model.recipe.automatic else "error"
 
     def reduces(self, options: Options) -> bool:
         return (options.unknown or self._default_unknown) == "reduce"

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from olserve_core.auto.search import choose_terms
 from olserve_core.design import Block, Design, TermColumns
 from olserve_core.errors import InputError
-from olserve_core.fitting import Solution
+from olserve_core.fitting import Solution, solve
 from olserve_core.progress import Progress, silent
 from olserve_core.recipe import Recipe
 from olserve_core.selection import Strategy, choose
 from olserve_core.selection.bootstrap import RESAMPLES
 from olserve_core.selection.row_criteria import judge_for
-from olserve_core.validation.samples import Sample
+from olserve_core.validation.samples import Sample, Scope
 
 _BROKEN_RELATION = 1e-7
 """A row that misses a dependency by this share of the columns' sizes does not have it."""
@@ -51,14 +52,15 @@ class Predicted:
 
 def is_fixed(recipe: Recipe) -> bool:
     """Whether the recipe's terms owe nothing to the response."""
-    return recipe.selection is None
+    return recipe.selection is None and not recipe.automatic
 
 
 def follow(recipe: Recipe, sample: Sample, progress: Progress = silent) -> Refit:
-    """Take every step of the recipe that looks at the response, on the sample's rows alone.
-
-    A recipe that makes terms of its own returns a fit of `sample.on(Scope(design.with_terms(...)))`.
-    """
+    """Take every step of the recipe that looks at the response, on the sample's rows alone."""
+    if recipe.automatic:
+        sample, terms = choose_terms(sample, recipe.group, progress)
+        # The search took only columns that plain cross-products can resolve.
+        return Refit(sample, tuple(terms), solve(sample.gram(), sample.scope.design.layout.columns_of(terms)))
     if recipe.selection is None:
         return Refit.of(sample)
     try:
@@ -90,15 +92,10 @@ def refit_seconds(design: Design, strategy: Strategy | None, share: float = 1) -
     return seconds + 1e-10 * layout.width**3 + passes * (3e-4 + one_pass)
 
 
-def linear_predictions(design: Design, solution: Solution) -> np.ndarray:
-    shift = solution.gram.shift
-    return design.times(solution.coefficients[:, None], shift)[:, 0] + shift[-1]
-
-
 def predict(refit: Refit, positions: np.ndarray) -> Predicted:
     """Predict some rows of the scope, whether or not they were in the sample."""
-    sample, design = refit.sample, refit.sample.scope.design.take(positions)
-    linear, arbitrary = _apply(design, refit.solution)
+    sample = refit.sample
+    linear, arbitrary = _apply(sample.scope, positions, refit.solution)
     reduced = np.zeros(len(positions), bool)
     if len(refit.solution.aliased):  # as it must be, if a level is lacking
         unseen = np.zeros((len(positions), len(refit.terms)), bool)
@@ -106,7 +103,9 @@ def predict(refit: Refit, positions: np.ndarray) -> Predicted:
             if (cells := sample.scope.cells(term)) is not None:
                 unseen[:, index] = np.bincount(cells, sample.counts)[cells[positions]] == 0
         for terms, rows in reductions(refit.terms, unseen):
-            linear[rows], arbitrary[rows] = _apply(design.take(rows), Refit.of(sample, terms).solution)
+            linear[rows], arbitrary[rows] = _apply(
+                sample.scope, positions[rows], Refit.of(sample, terms).solution
+            )
             reduced[rows] = True
     return Predicted(linear, reduced, arbitrary)
 
@@ -121,15 +120,15 @@ def reductions(
         yield [term for term, is_lost in zip(terms, lost) if not is_lost], rows[members.ravel() == index]
 
 
-def _apply(design: Design, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+def _apply(scope: Scope, positions: np.ndarray, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each row's prediction, and whether the row breaks a dependency."""
-    gram, linear = solution.gram, linear_predictions(design, solution)
+    gram, linear = solution.gram, scope.linear(positions, solution)
     if not len(solution.aliased):
-        return linear, np.zeros(len(design), bool)
+        return linear, np.zeros(len(positions), bool)
     vectors = solution.null_vectors
     slack = _BROKEN_RELATION * np.sqrt(gram.norms / gram.hi[0, 0]) @ np.abs(vectors)
 
     def breaks(block: Block) -> np.ndarray:
         return (np.abs(block.times(vectors)) > slack).any(axis=1)
 
-    return linear, design.each_row(breaks, gram.shift) > 0
+    return linear, scope.design.take(positions).each_row(breaks, gram.shift) > 0

@@ -1,0 +1,31 @@
+from fastapi import Response
+
+from olserve.evaluations.schemas import (
+    EvaluationBody,
+    EvaluationRequest,
+    EvaluationResult,
+    ScoreBody,
+    ScoreRequest,
+    ScoreResult,
+)
+from olserve.evaluations.service import EVALUATE, SCORE
+from olserve.feature import Feature
+from olserve.web.jobs import Submit, add_job_routes, submit_options
+from olserve.web.routing import Ref, api_router
+
+router = api_router("evaluations and scores")
+Evaluation = add_job_routes(router, EVALUATE, EvaluationResult, post=False)
+Score = add_job_routes(router, SCORE, ScoreResult, post=False)
+FEATURE = Feature(router, jobs=[EVALUATE, SCORE])
+
+
+@router.post("/v1/models/{ref}/evaluations", **submit_options(Evaluation))
+async def create_evaluation(submit: Submit, ref: Ref, body: EvaluationBody) -> Response:
+    """Measure the model's errors, interval coverage and drift on a dataset that has the response."""
+    return await submit(EVALUATE, EvaluationRequest(model=ref, **body.model_dump()))
+
+
+@router.post("/v1/models/{ref}/scores", **submit_options(Score))
+async def create_score(submit: Submit, ref: Ref, body: ScoreBody) -> Response:
+    """Price every row of a dataset into a new dataset, which also takes the `name`."""
+    return await submit(SCORE, ScoreRequest(model=ref, **body.model_dump()))

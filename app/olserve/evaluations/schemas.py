@@ -1,0 +1,67 @@
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from olserve.web.resources import Reference
+from olserve.web.routing import Name, RequestModel
+from olserve_core.errors import Notice
+from olserve_core.evaluation.drift import Drift
+from olserve_core.prediction.results import Interval, Unknown
+from olserve_core.validation.metrics import Metrics
+
+
+class _Body(RequestModel):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"dataset": "listings@2", "level": 0.9}]})
+
+    dataset: str
+    name: Name | None = None
+    level: float = Field(0.95, gt=0, lt=1)
+    unknown: Unknown | None = Field(None, description="As in a prediction.")
+
+
+class EvaluationBody(_Body):
+    where: str | None = Field(None, description="Only these rows. The model's own `where` is not applied.")
+    interval: Literal["prediction", "calibrated"] | None = Field(
+        None, description="By default, `calibrated` if the model has it."
+    )
+
+
+class EvaluationRequest(EvaluationBody):
+    model: str
+
+
+class ScoreBody(_Body):
+    interval: Interval = "none"
+
+
+class ScoreRequest(ScoreBody):
+    model: str
+
+
+class EvaluationResult(BaseModel):
+    """A model's errors on other data, in the response column's units, and how that data has drifted."""
+
+    model: Reference
+    dataset: Reference
+    n_obs: int = Field(description="Rows scored.")
+    n_dropped: int = Field(description="Rows with no response.")
+    n_failed: int = Field(description="Rows that could not be priced.")
+    n_reduced: int
+    metrics: Metrics
+    interval: Interval
+    level: float
+    coverage: float = Field(description="The share of the scored rows that lie inside their interval.")
+    drift: list[Drift] = Field(description="One for each column that the model reads, largest shift first.")
+    warnings: list[Notice]
+
+
+class ScoreResult(BaseModel):
+    """A whole dataset priced."""
+
+    model: Reference
+    source: Reference
+    dataset: Reference = Field(description="The new dataset: the source's rows, with the `columns` added.")
+    columns: list[str]
+    n_rows: int
+    n_failed: int
+    warnings: list[Notice]

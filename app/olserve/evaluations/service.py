@@ -1,0 +1,80 @@
+"""Evaluating a stored model on a dataset, and pricing a dataset with it."""
+
+import pyarrow as pa
+
+import olserve_core
+from olserve.context import Context
+from olserve.datasets.store import dataset_draft, open_dataset
+from olserve.evaluations.schemas import EvaluationRequest, EvaluationResult, ScoreRequest, ScoreResult
+from olserve.jobs.definition import Admission, Job
+from olserve.models.store import open_model
+from olserve.storage.catalog import Creation, Draft
+from olserve.storage.resources import Resource, resolve
+from olserve.web.resources import Reference
+from olserve_core import InputError
+from olserve_core.errors import Notice
+from olserve_core.prediction import scoring
+from olserve_core.prediction.results import Options
+from olserve_core.progress import Progress, portion
+from olserve_core.table import as_table
+
+_SMALL_CELLS = 2_000_000
+
+
+def _named(context: Context, request: EvaluationRequest | ScoreRequest) -> tuple[Resource, Resource]:
+    return resolve(context.db, "model", request.model), resolve(context.db, "dataset", request.dataset)
+
+
+def admit(context: Context, request: EvaluationRequest | ScoreRequest) -> Admission:
+    model, dataset = _named(context, request)
+    small = open_dataset(context, dataset).num_rows * open_model(context, model).layout.width < _SMALL_CELLS
+    return Admission(
+        request.model_copy(update={"model": model.id, "dataset": dataset.id}), [model.id, dataset.id], small
+    )
+
+
+def evaluate(context: Context, request: EvaluationRequest, progress: Progress) -> Draft:
+    model, dataset = _named(context, request)
+    options = request.model_dump(include={"where", "interval", "level", "unknown"})
+    found = olserve_core.evaluate(
+        open_model(context, model), open_dataset(context, dataset), progress=progress, **options
+    )
+    return Draft(EvaluationResult(model=Reference.to(model), dataset=Reference.to(dataset), **vars(found)))
+
+
+def score(context: Context, request: ScoreRequest, progress: Progress) -> Creation:
+    model, source = _named(context, request)
+    data, options = (
+        open_dataset(context, source),
+        Options(interval=request.interval, level=request.level, unknown=request.unknown),
+    )
+    results = scoring.score(open_model(context, model), as_table(data), options, portion(progress, 0, 0.9))
+    failures, warnings = results["error"].drop_null(), []
+    if len(failures) == data.num_rows > 0:
+        raise InputError("no_rows", f"No row could be priced. Row 1: {failures[0]}")
+    if len(failures):
+        warnings.append(
+            Notice("rows_failed", f"{len(failures):,} rows were not priced. The first: {failures[0]}")
+        )
+    names = results.column_names
+    while not set(names).isdisjoint(data.column_names):
+        names = [f"predicted_{name}" for name in names]
+    fields = [*data.schema, *results.rename_columns(names).schema]
+    scored = pa.table([*data.columns, *results.columns], schema=pa.schema(fields))
+
+    def result(created: Resource) -> ScoreResult:
+        return ScoreResult(
+            model=Reference.to(model),
+            source=Reference.to(source),
+            dataset=Reference.to(created),
+            columns=names,
+            n_rows=data.num_rows,
+            n_failed=len(failures),
+            warnings=warnings,
+        )
+
+    return Creation("dataset", request.name, dataset_draft(context, scored, warnings, source), result)
+
+
+EVALUATE = Job("evaluation", EvaluationRequest, admit, evaluate)
+SCORE = Job("score", ScoreRequest, admit, score)

@@ -1,0 +1,1 @@
+"""The automatic model: an ordinary formula, chosen from a raw table."""

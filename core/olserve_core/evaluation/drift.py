@@ -1,0 +1,62 @@
+"""How a table's columns differ from those that a model was fitted on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from olserve_core.design import Blueprint, Input
+from olserve_core.design.factors import label_of
+from olserve_core.fitting.summary import defined
+from olserve_core.limits import MAX_MAGNITUDE
+from olserve_core.prediction.cells import FieldReader
+from olserve_core.table import Table
+
+_MOST_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Drift:
+    """`shift` is the change of the mean, in training standard deviations. For levels, it is the share of rows
+    that would have to change level to match training. It is null where there is nothing to compare."""
+
+    column: str
+    training_missing_share: float
+    missing_share: float
+    """A column that the data lacks is missing in every row."""
+    shift: float | None = None
+    training_mean: float | None = None
+    mean: float | None = None
+    new_levels: tuple[str, ...] = ()
+    """The commonest 50."""
+    new_level_share: float = 0.0
+
+
+def drift_of(blueprint: Blueprint, table: Table) -> tuple[Drift, ...]:
+    found = [_drift(name, known, table) for name, known in blueprint.learned.inputs.items()]
+    return tuple(sorted(found, key=lambda drift: -abs(drift.shift or 0)))
+
+
+def _drift(name: str, known: Input, table: Table) -> Drift:
+    if name not in table:
+        return Drift(name, known.missing_share, 1.0, training_mean=known.mean)
+    column = table[name]
+    drift = Drift(name, known.missing_share, float(column.missing().mean()), training_mean=known.mean)
+    if known.type == "text" and not known.levels:
+        return drift
+    values = FieldReader(known).column(column)
+    usable = np.abs(values) <= MAX_MAGNITUDE
+    if not usable.any():
+        return drift
+    if known.levels:
+        shares = np.bincount(values[usable].astype(np.intp), minlength=len(known.levels) + 1) / usable.sum()
+        new, counts = np.unique(column.values[values == len(known.levels)], return_counts=True)
+        commonest = new[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist()
+        labels = tuple(
+            column.levels[v] if column.type == "text" else label_of(v, column.type) for v in commonest
+        )
+        shift = float(np.abs(shares - [*known.shares, 0]).sum() / 2)
+        return replace(drift, shift=round(shift, 4), new_levels=labels, new_level_share=float(shares[-1]))
+    mean = float(values[usable].mean())
+    return replace(
+        drift, mean=mean, shift=defined((mean - (known.mean or 0)) / known.sd) if known.sd else None
+    )

@@ -1,0 +1,123 @@
+"""A stored model on other data: its errors, its intervals' coverage, and the drift of its columns."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from olserve_core.auto.target import set_aside
+from olserve_core.design import evaluate as evaluate_expression
+from olserve_core.design.training import rows_where
+from olserve_core.errors import InputError, Notice, listing
+from olserve_core.evaluation.drift import Drift, drift_of
+from olserve_core.formula import names_in
+from olserve_core.model import Model
+from olserve_core.prediction.results import Interval, Options, Unknown
+from olserve_core.prediction.scoring import predict_in_slices
+from olserve_core.progress import Progress, silent
+from olserve_core.table import Data, Table, as_table
+from olserve_core.validation.metrics import Metrics, measure, metric_warnings
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`n_obs` rows were scored. The others have no response (`n_dropped`) or were not priced (`n_failed`).
+
+    `coverage` is the share of them inside the `interval`, and `drift` comes largest shift first.
+    """
+
+    n_obs: int
+    n_dropped: int
+    n_failed: int
+    n_reduced: int
+    metrics: Metrics
+    interval: Interval
+    level: float
+    coverage: float
+    drift: tuple[Drift, ...]
+    warnings: tuple[Notice, ...]
+
+
+def evaluate(
+    model: Model,
+    data: Data,
+    *,
+    where: str | None = None,
+    interval: Interval | None = None,
+    level: float = 0.95,
+    unknown: Unknown | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Price the rows that `where` keeps, as a prediction would, and compare with their responses."""
+    table = as_table(data)
+    rows = rows_where(where, table)
+    table = table if where is None else table.take(rows)
+    actual = _actual(model, table)
+    given = np.isfinite(actual)
+    if not given.any():
+        raise InputError("no_rows", f"No row has a value of {model.blueprint.response} to compare with.")
+    options = Options(
+        interval=interval or ("calibrated" if model.calibration else "prediction"),
+        level=level,
+        unknown=unknown,
+    )
+    table = table if given.all() else table.take(np.flatnonzero(given))
+    priced, failures, notes = [], list[Notice](), Counter[str]()
+    for result in predict_in_slices(model, table, options, progress):
+        priced.append(np.array([result.value, result.lower, result.upper]))
+        failures += result.errors.values()
+        notes.update(notice.code for notices in result.warnings.values() for notice in notices)
+    value, lower, upper = np.concatenate(priced, axis=1)
+    scored = ~np.isnan(value)
+    if not scored.any():
+        raise InputError(failures[0].code, f"No row could be priced. The first: {failures[0].message}")
+    rows, actual = rows[given][scored], actual[given][scored]
+    metrics = measure(actual, value[scored])
+    return Evaluation(
+        n_obs=len(actual),
+        n_dropped=int((~given).sum()),
+        n_failed=len(failures),
+        n_reduced=notes["reduced"],
+        metrics=metrics,
+        interval=options.interval,
+        level=level,
+        coverage=float(((lower[scored] <= actual) & (actual <= upper[scored])).mean()),
+        drift=drift_of(model.blueprint, table),
+        warnings=(*_warnings(model, actual, rows, failures, notes), *metric_warnings(actual, metrics)),
+    )
+
+
+def _actual(model: Model, table: Table) -> np.ndarray:
+    """The responses, in the units of a prediction's value."""
+    for name in {node.name for node in names_in(model.layout.formula.response)}:
+        if table[name].type == "text" != model.blueprint.learned.inputs[name].type:
+            raise InputError(
+                "wrong_type", table[name].reading.refusal or f"The response '{name}' must hold numbers."
+            )
+    if model.inverse.column is not None:
+        return table[model.inverse.column].values
+    return evaluate_expression(model.layout.formula.response, table, model.blueprint.learned).values
+
+
+def _warnings(
+    model: Model, actual: np.ndarray, rows: np.ndarray, failures: list[Notice], notes: Counter[str]
+) -> Iterator[Notice]:
+    if failures:
+        kinds = listing(
+            [f"{code} ({n:,})" for code, n in Counter(notice.code for notice in failures).most_common()]
+        )
+        yield Notice(
+            "rows_failed",
+            f"{len(failures):,} rows were left out, unpriced: {kinds}. The first: {failures[0].message}",
+        )
+    if notes["out_of_range"]:
+        yield Notice(
+            "out_of_range", f"{notes['out_of_range']:,} rows lie outside the training range. See drift."
+        )
+    if model.inverse.column and (aside := set_aside(model.inverse.column, actual, rows)).n:
+        yield Notice(
+            "placeholders_scored",
+            f"{aside.n:,} responses in the metrics look like placeholders: rows {listing(aside.rows)}. "
+            f'To leave them out, send "where": "{aside.kept}".',
+        )
