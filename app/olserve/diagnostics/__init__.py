@@ -1,0 +1,1 @@
+"""Whether a stored model can be trusted: diagnostics, observations, ANOVA and effects."""

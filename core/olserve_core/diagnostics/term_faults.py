@@ -1,0 +1,118 @@
+"""Faults in the choice of terms, whatever the response."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from olserve_core.design import TermColumns
+from olserve_core.design.rows import spread_over
+from olserve_core.diagnostics.collinearity import log_gvif
+from olserve_core.diagnostics.finding import CHANCE, Finding, finding
+from olserve_core.diagnostics.rows import Influence
+from olserve_core.errors import listing, row_numbers
+from olserve_core.fitting import solve
+from olserve_core.formula import Name
+from olserve_core.model import Model
+
+_VIF = 10.0, 100.0
+"""The least that is reported, and what is serious."""
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(p?id|uuid|guid|key|sku)$|^id[\W_]|^(no|row|index|unnamed: 0)$)|[a-z]I[dD]$"
+)
+_SAMPLE = 2000
+_MOST_VALUES_OF_A_SCALE = 12
+
+
+def term_faults(rows: Influence) -> Iterator[Finding]:
+    yield from _identifiers(rows)
+    yield from _collinearity(rows.model)
+    yield from _leverage_one(rows)
+
+
+def _identifiers(rows: Influence) -> Iterator[Finding]:
+    """A slope on whole numbers that are named like an id, or a factor with a level for most rows."""
+    design, shares = rows.design, {}
+    for variable in design.layout.variables:
+        if variable.levels is not None:
+            if len(variable.levels) > max(0.8 * len(rows), _MOST_VALUES_OF_A_SCALE):
+                shares[variable.node.text] = len(variable.levels) / len(rows)
+            continue
+        for name in filter(_ID_NAME.search, variable.inputs):
+            column = design.source.table[name]
+            values = column.values[spread_over(design.rows, _SAMPLE)]
+            distinct = np.unique(values)
+            many = len(distinct) > min(_MOST_VALUES_OF_A_SCALE, 0.8 * len(values))
+            if column.type == "number" and many and not (distinct % 1 > 0).any():
+                shares[Name.of(name).text] = len(distinct) / len(values)
+    for text, share in shares.items():
+        yield finding(
+            "identifier",
+            False,
+            f"{text} looks like an identifier. It labels rows and measures nothing, so its effect will "
+            "not carry over to new ones.",
+            {"distinct_share": share},
+            [f"remove {text} from the formula", 'pass it as "group" if it marks rows that belong together'],
+            [text],
+        )
+
+
+def _collinearity(model: Model) -> Iterator[Finding]:
+    """Among main effects, with those of one column taken together: x overlaps x² and x:z by construction."""
+    families = _families([term for term in model.layout.terms if len(term.term.variables) == 1])
+    if len(families) < 2:
+        return
+    columns = np.array([0, *sorted(c for family in families for term in family for c in term.columns)])
+    whole = np.array_equal(columns, model.layout.columns_of())
+    solution, high = model.solution if whole else solve(model.gram, columns), {}
+    for family in families:
+        inside = np.isin(solution.kept, [column for term in family for column in term.columns])
+        df = int(inside.sum())
+        others = solution.rank - 1 - df
+        if df and others and (spare := model.gram.n - 1 - others) > 0:
+            vif = np.exp(log_gvif(solution, inside) / df)
+            # Unrelated columns inflate each other too, when there are few rows to spare.
+            chance = special.fdtrc(others, spare, (vif - 1) * spare / others)
+            if vif >= _VIF[0] and chance < CHANCE / len(families):
+                high[" + ".join(term.label for term in family)] = vif
+    if high:
+        labels = sorted(high, key=high.__getitem__, reverse=True)
+        worst = high[labels[0]]
+        yield finding(
+            "collinearity",
+            worst > _VIF[1],
+            f"Other terms nearly determine {listing(labels)}: a VIF of {worst:,.0f} makes a standard error "
+            f"{worst**0.5:,.1f} times as large. Predictions hold, but such slopes cannot be read one by one.",
+            {"vif": worst},
+            [
+                "drop or combine terms that measure the same thing",
+                "let POST /v1/selections choose among them",
+            ],
+            labels,
+        )
+
+
+def _families(terms: list[TermColumns]) -> list[list[TermColumns]]:
+    """Join the terms that share an input column."""
+    families: list[tuple[set[str], list[TermColumns]]] = []
+    for term in terms:
+        related = [family for family in families if not family[0].isdisjoint(term.inputs)]
+        families = [family for family in families if family[0].isdisjoint(term.inputs)]
+        inputs = set(term.inputs).union(*(names for names, _ in related))
+        families.append((inputs, [*(member for _, members in related for member in members), term]))
+    return [members for _, members in families]
+
+
+def _leverage_one(rows: Influence) -> Iterator[Finding]:
+    pinned = rows.design.rows[rows.leverage == 1]
+    if len(pinned):
+        yield finding(
+            "leverage_one",
+            len(pinned) > 0.1 * len(rows),
+            f"Leverage is 1 in {row_numbers(pinned)}. Such a row sets a coefficient alone, as the only row "
+            "of a level does, so the fit repeats its value and nothing checks it.",
+            {"n_rows": len(pinned)},
+            ["merge rare levels with pool()", "drop the term that singles such rows out"],
+            rows=(pinned + 1).tolist(),
+        )
