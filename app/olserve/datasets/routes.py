@@ -46,7 +46,7 @@ async def _overrides(
     encoding: Annotated[str | None, Query(max_length=40, description="Such as `cp1250`.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Query(description="Settles `1,234`.")] = None,
     day_first: Annotated[bool | None, Query(description="Settles `03/04/2024`.")] = None,
-    sheet: Annotated[str | None, Query(description="By default, the first that has cells.")] = None,
+    sheet: Annotated[str | None, Query(description="By default, the first that holds a table.")] = None,
     keep_na: Annotated[list[str] | None, Query(description="Text columns in which `NA` is a level.")] = None,
     type: Annotated[list[TypeOverride] | None, Query(description="Such as `zipcode:text`.")] = None,
 ) -> Overrides:

@@ -28,8 +28,10 @@ class ColumnProfile(BaseModel):
     min: float | str | None = None
     max: float | str | None = None
     mean: float | str | None = None
-    quantiles: dict[str, float | str] | None = Field(None, description="Of numbers and dates, as R's type 7.")
-    top_levels: list[Level] | None = Field(None, description="Of text and booleans, commonest first.")
+    quantiles: dict[str, float | str] | None = Field(
+        default=None, description="Of numbers and dates, as R's type 7."
+    )
+    top_levels: list[Level] | None = Field(default=None, description="Of text and booleans, commonest first.")
     spelling: Spelling = Field(description="How the cells were written. Predictions take the same.")
     refusal: str | None = Field(description="Why no formula may use the column, and the remedy.")
 

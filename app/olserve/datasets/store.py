@@ -112,7 +112,7 @@ def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> 
 def _parquet(part: pa.Table, profiles: list[ColumnProfile]) -> memoryview:
     """Measurements hardly compress, so time is spent only on the columns whose values repeat, and on text."""
     texts = [field.name for field in part.schema if type_of(field.type) == "text"]
-    repeating = [column.name for column in profiles if column.n_distinct < min(part.num_rows // 4, 2**14)]
+    repeating = [column.name for column in profiles if column.n_distinct < min(part.num_rows // 4, 2**17)]
     sink = pa.BufferOutputStream()
     pq.write_table(
         part,

@@ -1,7 +1,7 @@
 """From a file as somebody saved it to typed columns."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from olserve.datasets.reading.delimited import open_delimited
 from olserve.datasets.reading.parquet import open_parquet
 from olserve.datasets.reading.records import looks_like_json, open_records
 from olserve.datasets.reading.source import Limits, Overrides, Source, from_start
+from olserve.datasets.reading.totals import total_label
 from olserve.datasets.reading.unpack import as_utf8, decompressed
 from olserve.datasets.reading.workbook import open_workbook
 from olserve_core.errors import Notice
@@ -32,6 +33,10 @@ def read_file(path: Path, overrides: Overrides, limits: Limits) -> tuple[pa.Tabl
     with ExitStack() as cleanup:
         source = _open(path, overrides, limits, cleanup)
         table, warnings = type_columns(source, overrides)
+        if label := total_label(table):
+            message = f"The last row, '{label}', holds the sums of the others, so it was left out."
+            table, warnings = type_columns(replace(source, n_rows=len(table) - 1), overrides)
+            warnings.append(Notice("total_skipped", message))
     read_as = FileFormat(source.format, source.encoding, source.delimiter, source.sheet)
     return table, read_as, [*source.warnings, *warnings]
 

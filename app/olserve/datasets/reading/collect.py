@@ -50,6 +50,8 @@ class Collector:
         self.mark: Mark | None = None
         self.mark_is_proven = False
         self.n_rows = 0
+        self._only_digits = True
+        """So far, the numbers can be turned back into the text that they came from."""
         self._chunks: list[pa.Array] = []
 
     def add(self, chunk: pa.Array, first_row: int) -> None:
@@ -60,7 +62,8 @@ class Collector:
             if (numbers := self._plain_numbers(chunk)) is not None:
                 self._chunks.append(narrowed(numbers))
                 return
-            self.as_text, self.lost_text, self._chunks = True, bool(self._chunks), []
+            self.as_text, self.lost_text = True, not self._only_digits
+            self._chunks = [] if self.lost_text else [_encoded(numbers) for numbers in self._chunks]
         if not self.lost_text:
             self._chunks.append(_encoded(chunk))
 
@@ -91,6 +94,7 @@ class Collector:
     def _parse(self, chunk: pa.StringArray) -> pa.Array | None:
         """Arrow's parser, for cells that the grammar would read in the same way."""
         data = buffers_of(chunk)[0].tobytes()
+        only_digits = self._only_digits and (data.isdigit() or not data)
         if b" " in data:
             chunk = pc.utf8_trim(chunk, PADDING)
         if b" " in data or b"N" in data or b"n" in data:
@@ -105,6 +109,7 @@ class Collector:
             floats = pointed.cast(pa.float64())
         except pa.ArrowInvalid:
             return None
+        self._only_digits = only_digits
         if marks and not self.mark_is_proven:
             self.mark = "," if "," in marks else "."
             n_doubtful = pc.match_substring_regex(chunk, f"^[-+]?{EITHER_MARK}$").true_count
@@ -116,11 +121,8 @@ def _has_zero_led(chunk: pa.StringArray) -> bool:
     data, bounds = buffers_of(chunk)
     if len(data) < 2:
         return False
-    starts = bounds[:-1]
-    zeros = np.flatnonzero(data.take(starts, mode="clip") == ord("0"))
-    seconds = starts[zeros] + 1
-    following = data[seconds[seconds < bounds[zeros + 1]]]
-    return bool(((following >= ord("0")) & (following <= ord("9"))).any())
+    first, second = (data[at:].take(bounds[:-1], mode="clip") for at in (0, 1))
+    return bool(((first == ord("0")) & (second - ord("0") < 10) & (np.diff(bounds) > 1)).any())
 
 
 def _encoded(chunk: pa.Array) -> pa.DictionaryArray:
@@ -146,6 +148,7 @@ def collect(
         for whole in source.batches():
             batch = _without_blank_rows(whole) if source.format in ("csv", "xlsx") else whole
             n_blank += len(whole) - len(batch)
+            batch = batch if source.n_rows is None else batch[: source.n_rows - n_rows]
             work = [
                 (columns.get(name) or columns.setdefault(name, Collector(name in as_text)), chunk)
                 for name, chunk in zip(batch.schema.names, batch.columns)

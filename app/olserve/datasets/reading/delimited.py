@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, name_columns
 from olserve.datasets.reading.source import Limits, Source, from_start, unreadable
-from olserve.datasets.reading.unpack import not_text, scratch_file
+from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text, scratch_file
 from olserve.errors import TooLarge
 from olserve_core.spellings.words import PADDING
 
@@ -44,7 +44,10 @@ def open_delimited(
     path: Path, delimiter: str | None, encoding: str, limits: Limits, cleanup: ExitStack
 ) -> Source:
     with from_start(path) as file:
-        sample = file.read(_SAMPLE_BYTES).decode(errors="surrogateescape")
+        start = file.read(BLOCK_BYTES)
+        if start.count(b"\n") < 10 * SAMPLE_ROWS:
+            start += file.read(_SAMPLE_BYTES - BLOCK_BYTES)
+    sample = start.decode(errors="surrogateescape")
     _refuse_binary(sample[:4096])
     text = sample.removeprefix("\ufeff")
     if declared := _SEP_LINE.match(text):

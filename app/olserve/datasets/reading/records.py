@@ -16,7 +16,10 @@ from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, arr
 from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
 from olserve_core.errors import InputError
 
-_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*(?:[]{["]|[-0-9.]+\s*[],]))')
+# JSON under a comment or a code fence is refused as JSON, and not read as CSV under a title.
+_START = re.compile(
+    rb'(?:\xef\xbb\xbf)?(?:(?://|# |```).*\n)*\s*(?:\{\s*["}]|\[\s*(?:[]{["]|[-0-9.]+\s*[],]))'
+)
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SHAPE_HINT = 'Send [{"area": 60, "price": 140}, …], or one such object on each line.'
 

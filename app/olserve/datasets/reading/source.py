@@ -70,6 +70,8 @@ class Source:
     sheet: str | None = None
     unnamed: frozenset[str] = frozenset()
     """The names that were made up for blank header cells."""
+    n_rows: int | None = None
+    """Read only this many rows, not counting blank ones."""
 
 
 def from_start(path: Path) -> BinaryIO:

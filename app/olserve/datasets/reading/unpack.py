@@ -12,7 +12,8 @@ import charset_normalizer
 from olserve.datasets.reading.source import Limits, from_start, unreadable
 from olserve_core.errors import InputError
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**17
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ENCODING_HINT = "Save it as UTF-8, or name its encoding, as in ?encoding=cp1250."
 
 
@@ -36,7 +37,8 @@ def decompressed(path: Path, limits: Limits, cleanup: ExitStack) -> Path:
 
 def as_utf8(path: Path, encoding: str | None, cleanup: ExitStack) -> tuple[Path, str]:
     """The file, or a copy of it, in UTF-8; and the encoding that it came in."""
-    if encoding is None and (encoding := _detect_encoding(path)) == "utf-8":
+    encoding = encoding or _detect_encoding(path)
+    if encoding == "utf-8":
         return path, encoding
     target = scratch_file(cleanup)
     try:
@@ -70,12 +72,12 @@ def _detect_encoding(path: Path) -> str:
             pass
         if b"\0" not in sample:
             sample += file.readline(BLOCK_BYTES)  # end on a whole character
-    # Tables are all "mess" by the standards of prose, so no threshold applies.
+    # The library's scores are made for prose, and rank `â‚¬3` above `€3`: so the first match is taken.
     matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100.0, preemptive_behaviour=False
+        sample, cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False
     )
-    best = matches.best()
-    return best.encoding.replace("_", "-") if best else "utf-8"
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    return next((name for name in _ENCODINGS if name in possible), "utf_8").replace("_", "-")
 
 
 def _count_lines(path: Path) -> int:

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -55,17 +56,19 @@ def _rows(sheet: CalamineSheet) -> Iterator[list[object]]:
 
 
 def _choose_sheet(book: CalamineWorkbook, name: str | None) -> tuple[CalamineSheet, list[str]]:
-    """The named sheet, or else the first visible one that has cells; and the others, if none was named."""
+    """The named sheet, or else the first visible one with a table; and the others, if none was named."""
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if name is not None:
         if name not in book.sheet_names:
             message = f"There is no sheet '{name}'. The workbook has: {listing(book.sheet_names, 20)}."
             raise InputError("unknown_sheet", message)
-        return book.get_sheet_by_name(name), []
+        return load(name), []
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    for position, candidate in enumerate(visible):
-        if (sheet := book.get_sheet_by_name(candidate)).height:
-            return sheet, visible[position + 1 :]
-    raise unreadable("The workbook is empty. Send a sheet with a header and at least one row.")
+    for fewest_columns in (2, 1):  # a cover sheet or notes fill one column
+        for sheet in map(load, visible):
+            if sheet.height > 1 and sheet.width >= fewest_columns:
+                return sheet, [other for other in visible if other != sheet.name]
+    raise unreadable("The workbook has no table. Send a sheet with a header and at least one row.")
 
 
 def _check_size(path: Path, limits: Limits) -> None:

@@ -23,10 +23,7 @@ def append(top: pa.Table, bottom: pa.Table, step: Append, limits: Limits) -> Out
         (upper, first), (lower, second) = _column(top, name), _column(bottom, name)
         both = stacked(upper, lower)
         refusal = first.refusal or second.refusal
-        became_text = both is not None and type_of(both.type) == "text"
-        if both is None or (
-            became_text and upper.type != lower.type and not refusal and not _are_codes(both)
-        ):
+        if both is None or (not refusal and _mixes_words_and_numbers(upper, lower, both)):
             raise InputError(
                 "invalid_step",
                 f"Column '{name}' is {type_of(upper.type)} here, but {type_of(lower.type)} in "
@@ -69,5 +66,8 @@ def _is_empty(column: pa.Array) -> bool:
     return without_nan(column).null_count == len(column)
 
 
-def _are_codes(text: pa.DictionaryArray) -> bool:
-    return pc.all(pc.match_substring_regex(text.dictionary, "^-?[0-9]+$"), min_count=0).as_py()
+def _mixes_words_and_numbers(upper: pa.Array, lower: pa.Array, both: pa.Array) -> bool:
+    """Ids may be numbers in one table and text in the other, but prices must not quietly become levels."""
+    if type_of(both.type) != "text" or upper.type == lower.type or _is_empty(upper) or _is_empty(lower):
+        return False
+    return pc.match_substring_regex(both.dictionary, "^-?[0-9]+$").false_count > 0

@@ -1,0 +1,173 @@
+"""One table, saved in every way, is read as the same table."""
+
+import gzip
+import io
+import json
+from datetime import date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+TABLE = {
+    "area": [30.5, 45, 1050.25],
+    "zone": ["Liège, €", 'say "b"', "c"],
+    "day": ["2024-03-25", "2024-03-04", "2023-12-01"],
+    "lift": [True, False, None],
+}
+FRAME = pd.DataFrame(TABLE)
+CSV = FRAME.to_csv(index=False, lineterminator="\n")
+LINES = CSV.splitlines(keepends=True)
+EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",", lineterminator="\n")
+ROWS = [list(TABLE), *map(list, zip(*TABLE.values()))]
+RECORDS = [dict(zip(TABLE, row)) for row in ROWS[1:]]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def parquet(columns):
+    pq.write_table(pa.table(columns), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+SAVED = {
+    "plain": CSV,
+    "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "pipes": FRAME.to_csv(index=False, sep="|"),
+    "decimal commas": EUROPEAN,
+    "all quoted": FRAME.to_csv(index=False, quoting=1),
+    "crlf": CSV.replace("\n", "\r\n"),
+    "cr": CSV.replace("\n", "\r"),
+    "mixed line ends": CSV.replace("\n", "\r\n", 2),
+    "no last line end": CSV.rstrip(),
+    "bom": CSV.encode("utf-8-sig"),
+    "utf-16": CSV.encode("utf-16"),
+    "utf-16 big-endian": ("\ufeff" + CSV).encode("utf-16-be"),
+    "cp1252": EUROPEAN.encode("cp1252"),
+    "decomposed accents": CSV.replace("è", "e\u0300"),
+    "sep line": "sep=;\r\n" + EUROPEAN,
+    "title": "Flats for sale\n" + CSV,
+    "title with commas": "Flats, June, 2024\n\n" + EUROPEAN,
+    "padded title": "Flats;;;\nExported;2024-06-01;;\n;;;\n" + EUROPEAN,
+    "empty rows": "\n" + "".join(LINES[:2]) + "\n   \n,,,\n , , , \n" + "".join(LINES[2:]) + ",,\n\n",
+    "padded": FRAME.to_csv(index=False, sep="|", quoting=2).replace("|", ", "),
+    "empty last column": CSV.replace("\n", ",\n"),
+    "delimiter after the header only": CSV.replace("\n", ",\n", 1),
+    "delimiter after the rows only": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
+    "total row": CSV + "1125.75,Total,,\n",
+    "spelled": (
+        'area,zone,day,lift\n$30.50,"Liège, €",25/03/2024,yes\n'
+        '$45,"say ""b""",04/03/2024,No\n"$1,050.25",c,1/12/2023,N/A\n'
+    ),
+    "gzip": gzip.compress(CSV.encode()),
+    "json": json.dumps(RECORDS, indent=2),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json of text": json.dumps([{key: str(value) for key, value in row.items()} for row in RECORDS]),
+    "gzipped utf-16 json": gzip.compress(json.dumps(RECORDS).encode("utf-16")),
+    "parquet": parquet(TABLE),
+    "typed parquet": parquet(
+        TABLE
+        | {
+            "area": [Decimal("30.50"), Decimal("45.00"), Decimal("1050.25")],
+            "zone": pa.array(TABLE["zone"]).dictionary_encode(),
+            "day": pa.array(map(datetime.fromisoformat, TABLE["day"]), pa.timestamp("ns", "UTC")),
+        }
+    ),
+    "gzipped parquet of text": gzip.compress(parquet(TABLE | {"area": ["$30.5", "45", "$1,050.25"]})),
+    "xlsx": workbook(flats=ROWS),
+    "xlsx with a cover and a title": workbook(
+        cover=[["Flats"], ["by the sea"]],
+        flats=[[], ["Flats"], [], ROWS[0], ["$30.50", ROWS[1][1], date(2024, 3, 25), "t"], [], *ROWS[2:]],
+    ),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_every_way_of_saving_gives_the_same_table(read, way):
+    result = read(SAVED[way])
+    assert result.columns == TABLE
+    assert list(result.types.values()) == ["number", "text", "date", "boolean"]
+
+
+def test_what_is_left_out_is_reported(read):
+    assert "Flats for sale" in read(SAVED["title"]).warnings["title_skipped"]
+    assert "blank_rows" in read(SAVED["empty rows"]).warnings
+    assert "total_skipped" in read(SAVED["total row"]).warnings
+    assert read(CSV).warnings == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("a,b\nNA,NA\n1,2\n", {"a": [None, 1], "b": [None, 2]}),
+        ("brand,price\nEsso,1\nBP,2\nTotal,4\n", {"brand": ["Esso", "BP", "Total"], "price": [1, 2, 4]}),
+        (",a\nx,y\nz,w\n", {"column_1": ["x", "z"], "a": ["y", "w"]}),
+        ("a,,c\n1,x,y\n2,z,w\n", {"a": [1, 2], "column_2": ["x", "z"], "c": ["y", "w"]}),
+        ("a,a,a_2, a \n1,2,3,4\n", {"a": [1], "a_3": [2], "a_2": [3], "a_4": [4]}),
+        ("Sales\nregion,2023,2024\nx,1,2\n", {"region": ["x"], "2023": [1], "2024": [2]}),
+        ('a,b\n"two\nlines",5" nail\n', {"a": ["two\nlines"], "b": ['5" nail']}),
+        ("a,b\nx;y,1\nz;w,2\n", {"a": ["x;y", "z;w"], "b": [1, 2]}),
+        ("price\n1\n2\n", {"price": [1, 2]}),
+    ],
+)
+def test_rows_and_names_are_kept(read, text, columns):
+    assert read(text).columns == columns
+
+
+def test_a_missing_header_is_pointed_out(read):
+    assert "header_looks_like_data" in read("1,2\n3,4\n").warnings
+
+
+def test_overrides_choose_the_delimiter_encoding_and_sheet(read):
+    assert read("a b\n1 2\n", delimiter=" ").columns == {"a": [1], "b": [2]}
+    assert read("city\nŁódź\n".encode("cp1250"), encoding="cp1250").columns == {"city": ["Łódź"]}
+    book = workbook(flats=ROWS, other=[["x"], [1]])
+    assert read(book, sheet="other").columns == {"x": [1]}
+    assert "other" in read(book).warnings["other_sheets"]
+
+
+def test_typed_formats_keep_ids_and_lists(read):
+    ids, lists = [900000000000000001, None, 7], [["Wifi", "TV"], [], None]
+    expected = {"id": ["900000000000000001", None, "7"], "has": ['["Wifi", "TV"]', "[]", None]}
+    assert read(parquet({"id": ids, "has": lists})).columns == expected
+    result = read(json.dumps([{"id": id, "has": has} for id, has in zip(ids, lists)]))
+    assert result.columns == expected
+    assert result.readings["has"].spelling.lists
+
+
+def test_a_json_key_may_first_appear_late(read):
+    result = read(json.dumps([{"a": 1}] * 60_000 + [{"b": "x", "a": float("nan")}]))
+    assert len(result.table) == 60_001
+    assert (result.columns["a"][-2:], result.columns["b"][-2:]) == ([1, None], [None, "x"])
+
+
+def test_a_true_number_is_never_read_with_a_thousands_point(read):
+    result = read(json.dumps([{"a": 1.234, "b": "1,5"}, {"a": "2", "b": "2,5"}]))
+    assert result.columns == {"a": [1.234, 2], "b": [1.5, 2.5]}
+
+
+def test_a_spreadsheet_error_is_a_stray_cell(read):
+    result = read(workbook(flats=[["a", "b"], [1, 1], [2, 2], ["#DIV/0!", 3]]))
+    assert "row 3 ('#DIV/0!')" in result.readings["a"].refusal
+
+
+def test_a_row_longer_than_a_block_is_read(read):
+    result = read("a,b\n" + "1,x\n" * 300_000 + f"2,{'y' * 3_000_000}\n3,z\n")
+    assert len(result.table) == 300_002
+    assert result.columns["a"][-3:] == [1, 2, 3]
+
+
+def test_the_only_accent_may_come_late(read):
+    assert read(("a,b\n" + "1,x\n" * 100_000 + "2,é\n").encode("cp1252")).columns["b"][-1] == "é"
