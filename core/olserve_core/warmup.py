@@ -6,12 +6,17 @@ import pyarrow as pa
 from olserve_core.estimate import fit
 from olserve_core.fitting import cross_products
 from olserve_core.prediction.results import Options
+from olserve_core.selection.selecting import select
 
 
 def warm_up() -> None:
-    """Run every kernel once on a tiny table, those of predicting and fitting first."""
+    """Run every kernel once on a small table, those of predicting and fitting first."""
     rows = np.arange(20.0)
     data = pa.table({"y": np.sin(rows) + rows + 1, "x": rows, "f": list("abcde" * 4)})
     model = fit("y ~ x + f", data)
     model.predictor.predict(model.predictor.reader.table(data), Options())
     cross_products(model.design(data))
+    select("y ~ x + f", data, "stepwise")
+    select("y ~ x + f", data, "all_subsets", "boot")
+    many = np.arange(6000.0)  # enough rows and levels for leverage to keep a factor as codes
+    fit("y ~ factor(level)", pa.table({"y": np.sin(many), "level": many % 200}))

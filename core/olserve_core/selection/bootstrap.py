@@ -7,11 +7,11 @@ import numpy as np
 from olserve_core.design import Design
 from olserve_core.fitting import Gram, cross_products, is_accurate, solve
 from olserve_core.progress import Progress
+from olserve_core.selection.kernels import kernel
 from olserve_core.selection.subspace import (
     ALIASED,
     Space,
     column_vectors,
-    kernel,
     orthonormalize,
     unit_scales,
 )
@@ -69,7 +69,7 @@ def _sums_of_squares(train: np.ndarray, test: np.ndarray, used: np.ndarray) -> n
                 columns[last] = j
                 for k in range(train.shape[1]):
                     x[last, k] = train[j, k]
-        orthonormalize(x, np.int64(0), last, last + 1, ALIASED, r)
+        orthonormalize(x, 0, last, last + 1, ALIASED, r)
         b[last] = -1.0
         for i in range(last - 1, -1, -1):
             b[i] = 0.0

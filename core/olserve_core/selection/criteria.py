@@ -6,8 +6,8 @@ import numpy as np
 
 from olserve_core.errors import InputError
 from olserve_core.fitting import Gram, Solution
+from olserve_core.selection.kernels import kernel
 from olserve_core.selection.search import Criterion, Search
-from olserve_core.selection.subspace import kernel
 
 TIE = 1e-10
 """Sums of squares that differ by this share are equal, and the earlier term wins."""

@@ -69,7 +69,8 @@ def leave_one_out(rows: RowSums) -> Judge:
         constant, coordinates = np.hsplit(coordinates, [full.rank + 1 - space.vectors.shape[1]])
         start = space.regress(base)
         shared = np.hstack([constant, coordinates @ start.basis.T])
-        errors, batch, signs = [], [], []
+        errors: list[float] = []
+        batch, signs = [], []
         for done, model in enumerate(models):
             progress(len(errors) / len(models))
             smaller, larger = sorted([list(base), list(model)], key=len)

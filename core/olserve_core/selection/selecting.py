@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from olserve_core.cost import fit_seconds
 from olserve_core.design import Design, Dropped
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.estimate import estimate
 from olserve_core.fitting import Gram, least_squares
+from olserve_core.formula import parse_formula
 from olserve_core.model import Model
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
@@ -20,7 +22,8 @@ from olserve_core.selection.row_criteria import judge_for, leave_one_out, row_su
 from olserve_core.selection.search import Criterion, Method, Search, Strategy
 from olserve_core.selection.stepwise import steps
 from olserve_core.selection.subsets import rank_subsets
-from olserve_core.table import Data
+from olserve_core.table import Data, as_table
+from olserve_core.validation.samples import Scope
 
 _MANY_LOST = 0.1
 _MOST_TABLE_WORK = 1e11
@@ -35,9 +38,13 @@ _UNDEFINED_CV = Notice(
     "undefined_cv",
     "A model in which some row has leverage 1, as a level with one row does, has no leave-one-out error.",
 )
+_OUT_OF_TIME = Notice(
+    "time_limit",
+    "The search ran out of time, so a better subset may exist: see gap. Raise time_limit, or set max_size.",
+)
 _EXACT_FIT = Notice(
     "exact_fit",
-    "Cp is undefined when the whole scope fits every row exactly, and so are AIC and BIC for a subset that does.",
+    "Cp is undefined if the scope fits every row exactly, and so are the AIC and BIC of a subset that does.",
 )
 
 
@@ -95,17 +102,28 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
         raise InputError("nothing_selected", message)
     chosen = design.with_terms([design.layout.terms[t].term for t in outcome.terms])
     notices = [_POST_SELECTION, *_lost_rows(chosen, dropped), *design.layout.formula.warnings]
-    model = estimate(recipe, chosen, dropped, chosen.layout.formula.text, notices, portion(progress, 0.95, 1))
+    formula, last_stage = chosen.layout.formula.text, portion(progress, 0.95, 1)
+    model = estimate(recipe, chosen, dropped, formula, notices, last_stage, Scope(design))
     selected = Selected(model.summary.formula, model.summary.terms, shown(strategy.criterion, outcome.score))
     warnings = (*outcome.warnings, *model.warnings)
     return Selection(selected, outcome.steps, outcome.subsets, outcome.optimal, outcome.gap, warnings, model)
+
+
+def is_quick(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
+    """Whether a selection plainly takes well under a second. A formula that cannot be parsed raises here."""
+    table = as_table(data)
+    n_terms = len(parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group)).terms)
+    seconds = fit_seconds(recipe, table)
+    if strategy.is_exact or strategy.needs_rows:
+        return n_terms <= 16 and strategy.top <= 20 and seconds < 0.002 and strategy.criterion != "boot"
+    return n_terms <= 100 and seconds < 0.1
 
 
 def _walk(search: Search, design: Design, gram: Gram, seed: int, progress: Progress) -> _Outcome:
     criterion, labels = search.strategy.criterion, [term.label for term in design.layout.terms]
     positions = steps(search, gram, judge_for(criterion, design, gram, seed), progress)
     path, end, warnings = trace(positions, labels, criterion)
-    if any(move.score is None for step in path for move in (step, *step.candidates)):
+    if any(step.score is None or any(move.score is None for move in step.candidates) for step in path):
         warnings.append(_UNDEFINED_CV)
     return _Outcome(np.flatnonzero(end.inside).tolist(), end.size, end.score, warnings, steps=path)
 
@@ -138,8 +156,7 @@ def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
     if any(None in (row.cp, row.aic, row.adj_r_squared) for row in table):
         warnings.append(_EXACT_FIT)
     if ranking.gap is not None:
-        message = f"The search stopped at its {strategy.time_limit:g} s limit, so a better subset may exist: see gap."
-        warnings.append(Notice("time_limit", f"{message} Raise time_limit, or set max_size."))
+        warnings.append(_OUT_OF_TIME)
     null_score = score(ranking.stick, space.regress(()).rss, 0)
     if not (strategy.needs_rows or search.keep.any()) and entries[0].size and null_score < scores[best]:
         warnings.append(
@@ -157,7 +174,7 @@ def _lost_rows(chosen: Design, dropped: Dropped) -> Iterator[Notice]:
     costs = listing([f"{column} ({n:,})" for column, n in dropped.by_column.items()], 10)
     yield Notice(
         "complete_cases",
-        f"Every candidate is fitted on the rows that are complete in the whole scope, which loses {dropped.n:,} of "
-        f"{total:,} ({dropped.n / total:.0%}). Rows missing by column: {costs}. "
+        f"Every candidate is fitted on the rows that are complete in the whole scope, which loses "
+        f"{dropped.n:,} of {total:,} ({dropped.n / total:.0%}). Rows missing by column: {costs}. "
         "Leave such columns out of the formula, or fill them with impute().",
     )

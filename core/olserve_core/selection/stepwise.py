@@ -115,7 +115,7 @@ def _positions(
 ) -> Iterator[Position]:
     stick = yardstick(search.strategy.criterion, search, gram)
     walk, inside = _begin(search, gram, rules), start.copy()
-    for t in np.flatnonzero(start):
+    for t in np.flatnonzero(start).tolist():
         progress(0)
         walking.move(walk, rules, t)
     space = None
@@ -140,7 +140,7 @@ def _positions(
         if refit and space:
             fit = space.regress(current)
             size, rss = fit.size, fit.rss
-            for t, model in zip(moves, models[1:]):
+            for t, model in zip(moves.tolist(), models[1:]):
                 report()
                 fit = space.regress(model)
                 df[t], after[t] = fit.size - size, fit.rss

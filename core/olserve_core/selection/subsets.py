@@ -17,14 +17,14 @@ from olserve_core.progress import Progress
 from olserve_core.selection.criteria import Yardstick, score, yardstick
 from olserve_core.selection.frontier import explore
 from olserve_core.selection.leaderboard import Entry, Leaderboard
-from olserve_core.selection.nodes import FIXED, FREE, OUT, Nodes, empty_nodes
+from olserve_core.selection.nodes import FIXED, FREE, OUT, Lane, Nodes, empty_nodes
 from olserve_core.selection.search import Search
 from olserve_core.selection.stepwise import rules_of, run
 from olserve_core.selection.subspace import Space
 
 _LANES = 8
 _NODES_PER_LANE = 512
-_FOUND_PER_LANE = 256
+_FOUND_PER_LANE, _PENDING_PER_LANE = 256, 4096
 _FIRST_BUDGET, _LAST_BUDGET = 500_000, 32_000_000
 """Operations for each lane in a round. Early rounds are short, to spread the work and tighten the limits."""
 _CROWDED = 100_000
@@ -66,16 +66,6 @@ def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
     needs = np.zeros((len(search.keep),) * 2, bool)
     needs[tuple(search.margins.T)] = True
 
-    def lane(
-        states: np.ndarray, ratios: np.ndarray, reach: np.ndarray, budget: int
-    ) -> tuple[int, Nodes, Nodes]:
-        found, pending = empty_nodes(_FOUND_PER_LANE, len(needs)), empty_nodes(4096 + len(needs), len(needs))
-        return (
-            explore(space.vectors, space.edges, needs, reach, states, ratios, budget, found, pending),
-            found,
-            pending,
-        )
-
     states, ratios, budget = (
         np.where(search.keep, FIXED, FREE).astype(np.int8)[None],
         np.zeros(1),
@@ -88,20 +78,21 @@ def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
                 : _LANES * _NODES_PER_LANE
             ]
             hands = [order[first::_LANES] for first in range(min(_LANES, len(order)))]
-            limits, reach = board.limits.copy(), np.full(len(space.vectors), np.inf)
-            np.divide(space.unit, limits, out=reach[: len(limits)], where=limits > 0)
-            futures = [pool.submit(lane, states[hand], ratios[hand], reach, budget) for hand in hands]
+            limits = board.limits.copy()
+            lanes = [_lane(space, needs, limits) for _ in hands]
+            futures = [
+                pool.submit(explore, lane, states[hand], ratios[hand], budget)
+                for lane, hand in zip(lanes, hands)
+            ]
             while wait(futures, timeout=0.2).not_done:
                 check()
-            done, found, pending = zip(*(future.result() for future in futures))
-            subsets, subset_ratios, sizes = _joined(found)
+            done = [hand[: future.result()] for hand, future in zip(hands, futures)]
+            subsets, subset_ratios, sizes = _joined([lane.found for lane in lanes])
             for i in np.argsort(subset_ratios, kind="stable"):
                 board.offer(subsets[i] != OUT, sizes[i], subset_ratios[i] * limits[sizes[i]])
                 check()
-            waiting = np.delete(
-                np.arange(len(states)), np.concatenate([hand[:n] for hand, n in zip(hands, done)])
-            )
-            new_states, new_ratios, _ = _joined(pending)
+            waiting = np.delete(np.arange(len(states)), np.concatenate(done))
+            new_states, new_ratios, _ = _joined([lane.pending for lane in lanes])
             states, ratios = (
                 np.concatenate([states[waiting], new_states]),
                 np.append(ratios[waiting], new_ratios),
@@ -116,7 +107,17 @@ def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
     return Ranking(board.entries(), None, space, stick)
 
 
-def _joined(stacks: tuple[Nodes, ...]) -> list[np.ndarray]:
+def _lane(space: Space, needs: np.ndarray, limits: np.ndarray) -> Lane:
+    reach, open_sizes = np.full(len(space.vectors), np.inf), np.flatnonzero(limits)
+    reach[open_sizes] = space.unit / limits[open_sizes]
+    found, pending = (
+        empty_nodes(_FOUND_PER_LANE, len(needs)),
+        empty_nodes(_PENDING_PER_LANE + len(needs), len(needs)),
+    )
+    return Lane(space.vectors, space.edges, needs, reach, int(open_sizes.max(initial=0)), found, pending)
+
+
+def _joined(stacks: list[Nodes]) -> list[np.ndarray]:
     """The states, ratios and sizes of all the nodes."""
     return [np.concatenate([stack[part][: stack.height[0]] for stack in stacks]) for part in range(3)]
 
@@ -132,6 +133,6 @@ def _seed(
         for t, size, rss in run(search, gram, rules, stick, inside, False, report)[1].tolist():
             inside[int(t)] ^= True
             met.append((score(stick, rss, int(size)), inside.copy(), int(size), rss))
-    for _, *subset in sorted(met, key=lambda model: model[0]):
-        board.offer(*subset)
+    for _, inside, size, rss in sorted(met, key=lambda model: model[0]):
+        board.offer(inside, size, rss)
         report()

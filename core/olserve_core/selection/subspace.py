@@ -9,19 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from olserve_core.fitting import Gram, Solution
 from olserve_core.progress import Progress, silent
+from olserve_core.selection.kernels import helper, kernel, routine
 from olserve_core.selection.search import Search
-
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 ALIASED = 1e-7
 """A column with less of its length than this outside the others adds no rank: the tolerance of R's `lm`."""
 
 
-@kernel
+@helper
 def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, length: int) -> float:
     """The inner product of the starts of two rows. Slicing them would cost more than the sum."""
     total = 0.0
@@ -30,12 +28,12 @@ def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, length: int) -> float:
     return total
 
 
-@kernel
+@helper
 def square(x: np.ndarray, i: int) -> float:
     return dot(x, i, x, i, x.shape[1])
 
 
-@kernel
+@helper
 def orthonormalize(x: np.ndarray, first: int, stop: int, end: int, tolerance: float, r: np.ndarray) -> int:
     """Make rows `first` to `stop` orthonormal, take them out of the rows up to `end`, and return their rank.
 
@@ -59,7 +57,7 @@ def orthonormalize(x: np.ndarray, first: int, stop: int, end: int, tolerance: fl
     return rank
 
 
-@kernel
+@routine
 def gather(vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """A copy of the rows of `terms`, in that order, and then of the response."""
     height = 1
@@ -75,6 +73,13 @@ def gather(vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> np.ndar
     for k in range(x.shape[1]):
         x[row, k] = vectors[-1, k]
     return x
+
+
+@kernel
+def _regress(vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    x = gather(vectors, edges, terms)
+    r = np.zeros((len(x), len(x)))
+    return orthonormalize(x, 0, len(x) - 1, len(x), ALIASED, r), x, r
 
 
 @dataclass(frozen=True)
@@ -106,9 +111,7 @@ class Space:
         return cls(full, own, search.edges - start, float(gram.norms[-1]) or 1.0)
 
     def regress(self, terms: Sequence[int] | np.ndarray) -> Regression:
-        x = gather(self.vectors, self.edges, np.array(terms, np.int64))
-        r = np.zeros((len(x), len(x)))
-        size = orthonormalize(x, 0, len(x) - 1, len(x), ALIASED, r)
+        size, x, r = _regress(self.vectors, self.edges, np.array(terms, np.int64))
         return Regression(size, float(x[-1] @ x[-1]) * self.unit, x[:-1], x[-1], r[:-1, :-1])
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from olserve_core.selection.criteria import TIE, Yardstick, score
-from olserve_core.selection.subspace import dot, kernel, orthonormalize, square
+from olserve_core.selection.kernels import helper, kernel, routine
+from olserve_core.selection.subspace import dot, orthonormalize, square
 
 _ALIASED = 1e-10
 """The least share of a column's sum of squares that plain cross-products can be trusted to resolve."""
@@ -50,17 +51,17 @@ class Walk(NamedTuple):
     counts: np.ndarray
 
 
-@kernel
+@helper
 def _product(walk: Walk, i: int, j: int) -> float:
     return walk.gram[walk.columns[i], walk.columns[j]] * walk.scales[i] * walk.scales[j]
 
 
-@kernel
+@helper
 def _is_doubtful(pivot: float) -> bool:
     return _DOUBTFUL[0] < pivot < _DOUBTFUL[1]
 
 
-@kernel
+@helper
 def _account(walk: Walk, rules: Rules, row: int, sign: float) -> None:
     """Update the residual cross-products for a row that enters (-1) or leaves (+1) the factor."""
     z, within, with_y, edges = walk.factor, walk.within, walk.with_y, rules.edges
@@ -75,7 +76,7 @@ def _account(walk: Walk, rules: Rules, row: int, sign: float) -> None:
                 within[i, k] += weight * z[row, first + np.uint64(k)]
 
 
-@kernel
+@helper
 def _take(walk: Walk, rules: Rules, j: int) -> None:
     z, rank, p = walk.factor, walk.counts[RANK], len(walk.columns)
     pivot = _product(walk, j, j)
@@ -101,7 +102,7 @@ def _take(walk: Walk, rules: Rules, j: int) -> None:
     walk.status[j], walk.counts[RANK] = USED, rank + 1
 
 
-@kernel
+@routine
 def _release(walk: Walk, rules: Rules, j: int) -> None:
     z, last, own = walk.factor, walk.counts[RANK] - 1, len(walk.columns) + j
     mirror, mix, length = np.empty(last + 1), np.zeros(z.shape[1]), 0.0
@@ -208,12 +209,12 @@ def price(walk: Walk, rules: Rules, allowed: np.ndarray, df: np.ndarray, rss: np
             if used == n_watched == 1:
                 change, gain = -1, -(dot(x, used - 1, targets, used - 1, rank) ** 2) / square(x, used - 1)
             else:
-                orthonormalize(x, np.int64(0), used, used, 0.0, r)
+                orthonormalize(x, 0, used, used, 0.0, r)
                 freed = np.zeros((n_watched, used))
                 for i in range(n_watched):
                     for j in range(0 if first <= watched[i] < first + width else used):
                         freed[i, j] = dot(targets, i, x, j, rank)
-                change = orthonormalize(freed, np.int64(0), n_watched - 1, n_watched, _ALIASED**0.5, r) - used
+                change = orthonormalize(freed, 0, n_watched - 1, n_watched, _ALIASED**0.5, r) - used
                 gain = -square(freed, n_watched - 1)
         df[t], rss[t] = change, max(with_y[-1] - gain, 0.0) * unit
         doubt |= with_y[-1] - gain < _DOUBTFUL[1]

@@ -1,0 +1,1 @@
+"""Variable selection as a job, whose winner is stored as a model."""

@@ -1,0 +1,37 @@
+"""Running a selection and storing its winner."""
+
+from olserve.context import Context
+from olserve.datasets.store import open_dataset
+from olserve.jobs.definition import Admission, Job
+from olserve.models.store import model_draft
+from olserve.selections.schemas import SelectionRequest, SelectionResult
+from olserve.storage.catalog import Creation
+from olserve.storage.resources import Resource, resolve
+from olserve.web.resources import Reference
+from olserve_core.progress import Progress
+from olserve_core.recipe import Recipe
+from olserve_core.selection.selecting import is_quick, run_selection
+
+
+def admit(context: Context, request: SelectionRequest) -> Admission:
+    dataset = resolve(context.db, "dataset", request.dataset)
+    small = is_quick(_recipe(request), request.strategy(), open_dataset(context, dataset))
+    return Admission(request.model_copy(update={"dataset": dataset.id}), [dataset.id], small)
+
+
+def select(context: Context, request: SelectionRequest, progress: Progress) -> Creation:
+    dataset, strategy = resolve(context.db, "dataset", request.dataset), request.strategy()
+    selection = run_selection(_recipe(request), strategy, open_dataset(context, dataset), progress)
+
+    def result(model: Resource) -> SelectionResult:
+        references = {"dataset": Reference.to(dataset), "model": Reference.to(model)}
+        return SelectionResult.model_validate(request.model_dump() | vars(selection) | references)
+
+    return Creation("model", request.name, model_draft(selection.model, dataset), result)
+
+
+def _recipe(request: SelectionRequest) -> Recipe:
+    return Recipe(request.formula, **request.recipe_options())
+
+
+SELECT = Job("selection", SelectionRequest, admit, select)
