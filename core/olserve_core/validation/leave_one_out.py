@@ -11,7 +11,8 @@ from olserve_core.validation.refit import Predicted, Refit, predict, reductions
 from olserve_core.validation.samples import Sample, Scope
 
 _LEAST_SLACK = 1e-3
-"""A row whose hat value is nearer than this to 1 is refitted, as the division would lose digits."""
+"""The closed form loses digits in a row whose hat value is nearer than this to 1, or whose prediction is a
+smaller share of the largest error, its own. Such a row is refitted."""
 
 
 def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
@@ -28,8 +29,12 @@ def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
         solution, part = Refit.of(everything, kept).solution, design.take(rows)
         hats = leverages(part, solution, portion(progress, 0, 0.5))
         slack = 1 - (hats if part.weights is None else hats * part.weights)
-        result.linear[rows] = part.response() - residuals(part, solution) / np.maximum(slack, _LEAST_SLACK)
-        doubtful = rows[slack < _LEAST_SLACK]
+        misses = residuals(part, solution) / np.maximum(slack, _LEAST_SLACK)
+        result.linear[rows] = linear = part.response() - misses
+        swamped = (np.abs(misses) == np.abs(misses).max(initial=0)) & (
+            np.abs(linear) < _LEAST_SLACK * np.abs(misses)
+        )
+        doubtful = rows[(slack < _LEAST_SLACK) | (swamped & (swamped.sum() == 1))]
         for done, row in enumerate(doubtful[:, None]):
             progress(0.5 + 0.5 * done / len(doubtful))
             own = predict(Refit.of(Sample(scope, left_out=row), kept), row)

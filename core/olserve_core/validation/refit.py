@@ -79,6 +79,13 @@ def select_terms(strategy: Strategy, sample: Sample, seed: int, progress: Progre
     return choose(sample.scope.search(strategy), gram, judge, progress)
 
 
+def recipe_seconds(recipe: Recipe, design: Design, share: float) -> float:
+    """A guess at `follow` and `predict`. An automatic search reads all the rows, for new terms too."""
+    if recipe.automatic:
+        return 0.02 + 3 * refit_seconds(design, None)
+    return refit_seconds(design, recipe.selection, share)
+
+
 def refit_seconds(design: Design, strategy: Strategy | None, share: float = 1) -> float:
     """A guess at one refit that reads a `share` of the rows, right to within a factor of a few."""
     layout, n_terms = design.layout, len(design.layout.terms)

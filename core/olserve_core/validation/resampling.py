@@ -17,7 +17,7 @@ from olserve_core.progress import Progress, portion, silent
 from olserve_core.table import Data, Table, as_table
 from olserve_core.validation.leave_one_out import leave_one_out
 from olserve_core.validation.metrics import score, score_each
-from olserve_core.validation.refit import Refit, follow, is_fixed, predict, refit_seconds
+from olserve_core.validation.refit import Refit, follow, is_fixed, predict, recipe_seconds
 from olserve_core.validation.samples import Sample, Scope, linear_predictions
 from olserve_core.validation.splits import Scheme, Split, make_splits, require_few
 from olserve_core.validation.study import Plan, pack, unpack
@@ -124,7 +124,7 @@ class Resampling:
             require_few(n, "refits", "Use kfold.")
         share = 1 / len(self.splits.labels) if scheme.method in ("kfold", "loo") else 1
         seconds = sum(
-            refit_seconds(subject.scope.design, subject.model.recipe.selection, 1 if closed else share)
+            recipe_seconds(subject.model.recipe, subject.scope.design, 1 if closed else share)
             * (3 if closed else n)
             for subject, closed in zip(self.subjects, self._closed)
         )

@@ -1,27 +1,26 @@
 """How selection strategies behave when a model is the truth, and only its errors are drawn again."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import isfinite
 
 import numpy as np
 
-from olserve_core.design import Design, prepare
-from olserve_core.design.source import Source
-from olserve_core.errors import InputError, Notice, listing
+from olserve_core.design import Layout
+from olserve_core.errors import InputError, Notice
 from olserve_core.fitting import residuals
-from olserve_core.fitting.summary import defined
-from olserve_core.formula import Name
 from olserve_core.limits import MAX_COMPARED, MAX_SIMULATED_ESTIMATES
 from olserve_core.model import Model
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.selection import Search, Strategy
 from olserve_core.selection.row_criteria import judge_for
 from olserve_core.selection.subspace import Space
-from olserve_core.table import Column, Data, Table, as_table
+from olserve_core.table import Data, as_table
 from olserve_core.validation.refit import Refit, refit_seconds, select_terms
-from olserve_core.validation.samples import Sample, Scope, linear_predictions
+from olserve_core.validation.samples import Sample, Scope
 from olserve_core.validation.splits import generator, require_few
 from olserve_core.validation.study import Plan, pack, run, unpack
+from olserve_core.validation.truth import Truth
 
 QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
@@ -61,16 +60,6 @@ class Simulation:
     warnings: tuple[Notice, ...]
 
 
-@dataclass(frozen=True)
-class _Runs:
-    """Indexed by run and strategy. `errors` holds the expected error on new responses, then the criterion's
-    estimates of it for the chosen model and for the full one."""
-
-    chosen: np.ndarray
-    estimates: np.ndarray
-    errors: np.ndarray
-
-
 def simulate(
     model: Model,
     data: Data,
@@ -85,6 +74,12 @@ def simulate(
 
 
 class SimulationStudy:
+    """A chunk gives three arrays by strategy and run: the terms chosen, the estimates, and three errors.
+
+    Those are the expected error on new responses, and the criterion's estimates of it for the chosen model
+    and for the full one. The last strategy, None, is the full model.
+    """
+
     def __init__(
         self, model: Model, data: Data, formula: str, strategies: Sequence[Strategy], runs: int, seed: int
     ) -> None:
@@ -92,144 +87,77 @@ class SimulationStudy:
             message = f"Give 1 to {MAX_COMPARED} strategies, 1 or more runs, and a seed of 0 or more."
             raise InputError("invalid_request", message)
         require_few(runs, "runs")
-        if not model.fit.sigma:
-            message = "The model fits its rows exactly, so it has no errors to draw. Use a smaller model."
-            raise InputError("invalid_request", message)
-        self._model, self._strategies, self._runs, self._seed = model, strategies, runs, seed
-        self._sigma, self._table = model.fit.sigma, as_table(data)
-        truth, self._design = _on_common_rows(model, self._table, formula)
-        self._mean = linear_predictions(truth, model.solution)
-        layout = self._design.layout
-        if runs * (len(strategies) + 1) * layout.width > MAX_SIMULATED_ESTIMATES:
+        self._model, self._truth = model, Truth(model, as_table(data), formula)
+        self._strategies, self._runs, self._seed = (*strategies, None), runs, seed
+        design = self._truth.design
+        if runs * len(self._strategies) * design.layout.width > MAX_SIMULATED_ESTIMATES:
             message = (
                 f"That is over {MAX_SIMULATED_ESTIMATES:,} estimates. Use fewer runs, strategies or terms."
             )
             raise InputError("too_many_resamples", message)
         for strategy in strategies:
-            Search.of(layout, strategy)
-        if (
-            layout.width > len(self._design)
-            and not Refit.of(Sample(Scope(self._design))).solution.df_residual
-        ):
-            message = f"The formula fits all {len(self._design):,} rows exactly. Give it fewer terms."
-            raise InputError("saturated_scope", message)
-        seconds = sum(refit_seconds(self._design, strategy) for strategy in (*strategies, None))
-        self.plan = Plan.of(runs, runs * seconds)
+            Search.of(design.layout, strategy)
+        self.plan = Plan.of(runs, runs * sum(refit_seconds(design, each) for each in self._strategies))
 
     def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
-        design, response = self._with_own_response()
-        numbers, layout, scope = self.plan.tasks(chunk), design.layout, Scope(design)
+        truth, (design, response) = self._truth, self._truth.with_own_response()
+        numbers, terms, scope = self.plan.tasks(chunk), design.layout.terms, Scope(design)
         weights = np.ones(len(design)) if design.weights is None else design.weights
-        shape = len(numbers), len(self._strategies) + 1
-        found = _Runs(
-            np.zeros((*shape, len(layout.terms)), bool),
-            np.zeros((*shape, layout.width)),
-            np.ones((*shape, 3)),
-        )
+        shape = len(self._strategies), len(numbers)
+        chosen, errors = np.zeros((*shape, len(terms)), bool), np.ones((*shape, 3))
+        estimates = np.zeros((*shape, design.layout.width))
         for index, number in enumerate(numbers):
             share = portion(progress, index / len(numbers), (index + 1) / len(numbers))
-            noise = generator(self._seed, number).normal(0, self._sigma, len(design)) / np.sqrt(weights)
-            response[design.rows] = self._mean + noise
+            noise = generator(self._seed, number).normal(0, truth.sigma, len(design)) / np.sqrt(weights)
+            response[design.rows] = truth.mean + noise
             sample = Sample(scope, np.ones(len(design), np.int64))
-            for which, strategy in enumerate((*self._strategies, None)):
+            for which, strategy in enumerate(self._strategies):
                 share(0)
-                terms = (
-                    range(len(layout.terms))
-                    if strategy is None
-                    else select_terms(strategy, sample, number, share)
-                )
-                solution = Refit.of(sample, [layout.terms[term] for term in terms]).solution
-                found.chosen[index, which, list(terms)] = True
-                found.estimates[index, which] = solution.estimates
+                picks = list(select_terms(strategy, sample, number, share) if strategy else range(len(terms)))
+                solution = Refit.of(sample, [terms[pick] for pick in picks]).solution
+                chosen[which, index, picks], estimates[which, index] = True, solution.estimates
                 misses = noise - residuals(design, solution)
-                found.errors[index, which, 0] = self._sigma**2 + (weights * misses**2).mean()
-                if strategy is not None and strategy.needs_rows:
-                    found.errors[index, which, 1:] = _own_estimates(strategy, sample, terms, number, share)
-        return pack(found)
+                errors[which, index, 0] = truth.sigma**2 + (weights * misses**2).mean()
+                if strategy and strategy.needs_rows:
+                    errors[which, index, 1:] = _own_estimates(strategy, sample, picks, number, share)
+        return pack([chosen, estimates, errors])
 
     def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Simulation:
-        parts = [unpack(chunk, _Runs) for chunk in chunks]
-        chosen, estimates, errors = (np.concatenate(each) for each in zip(*(vars(p).values() for p in parts)))
-        layout, errors = self._design.layout, errors.mean(axis=0)
-        true_keys = {term.term.key for term in self._model.layout.terms}
-        is_true = np.array([term.term.key in true_keys for term in layout.terms], bool)
-        truth, warnings = self._true_coefficients(is_true)
-        columns, behaviours = layout.columns_of(), []
-        for which, strategy in enumerate((*self._strategies, None)):
-            misses = estimates[:, which] - truth
-            facts = np.column_stack([truth, misses.mean(axis=0), np.square(misses).mean(axis=0)]).tolist()
-            quantiles = np.quantile(estimates[:, which], QUANTILES, axis=0).T.tolist()
-            found_truth = (chosen[:, which] == is_true).all(axis=1) & (is_true.sum() == len(true_keys))
-            with np.errstate(all="ignore"):
-                estimated = (
-                    defined(errors[which, 1] / errors[which, 2]) if np.isfinite(errors[which, 2]) else None
-                )
-            behaviours.append(
-                Behaviour(
-                    method=strategy.method if strategy else "full",
-                    criterion=strategy.criterion if strategy else None,
-                    term_frequency=dict(
-                        zip((t.label for t in layout.terms), chosen[:, which].mean(axis=0).tolist())
-                    ),
-                    true_model_share=float(found_truth.mean()),
-                    mean_terms=float(chosen[:, which].sum(axis=1).mean()),
-                    prediction_error_ratio=float(errors[which, 0] / errors[-1, 0]),
-                    estimated_error_ratio=estimated if strategy and strategy.needs_rows else None,
-                    coefficients=tuple(
-                        Estimates(layout.names[j], *facts[j], dict(zip(map(str, QUANTILES), quantiles[j])))
-                        for j in columns.tolist()
-                    ),
-                )
+        parts = zip(*(unpack(chunk, list[np.ndarray]) for chunk in chunks))
+        chosen, estimates, errors = (np.concatenate(each, axis=1) for each in parts)
+        truth, layout, coefficients = self._truth, self._truth.design.layout, self._truth.coefficients()
+        expected, estimated, estimated_in_full = errors.mean(axis=1).T.tolist()
+        labels, warnings = [term.label for term in layout.terms], list(truth.warnings())
+        behaviours = tuple(
+            Behaviour(
+                method=strategy.method if strategy else "full",
+                criterion=strategy.criterion if strategy else None,
+                term_frequency=dict(zip(labels, chosen[at].mean(axis=0).tolist())),
+                true_model_share=float(
+                    (chosen[at] == truth.has_term).all(axis=1).mean() * (not truth.lacking)
+                ),
+                mean_terms=float(chosen[at].sum(axis=1).mean()),
+                prediction_error_ratio=expected[at] / expected[-1],
+                estimated_error_ratio=estimated[at] / estimated_in_full[at]
+                if strategy and strategy.needs_rows and isfinite(estimated_in_full[at])
+                else None,
+                coefficients=tuple(_summarise(layout, estimates[at], coefficients)),
             )
-        if not np.isfinite(errors).all():
+            for at, strategy in enumerate(self._strategies)
+        )
+        if not np.isfinite(estimated_in_full).all():
             message = "A row has leverage 1 in the full model, so estimated_error_ratio is undefined for cv."
             warnings.append(Notice("undefined_cv", message))
-        terms = self._model.summary.terms
-        return Simulation(
-            self._runs, len(self._design), self._sigma, terms, tuple(behaviours), tuple(warnings)
-        )
-
-    def _true_coefficients(self, is_true: np.ndarray) -> tuple[np.ndarray, list[Notice]]:
-        """The fit of the scope's columns to the true means, however the truth codes its own."""
-        design, warnings = self._with_own_response()[0], []
-        terms = [term for term, wanted in zip(design.layout.terms, is_true) if wanted]
-        if not (is_nested := len(terms) == len(self._model.layout.terms)):
-            keys = {term.term.key for term in terms}
-            lacking = listing([term.label for term in self._model.layout.terms if term.term.key not in keys])
-            message = f"The formula lacks the true {lacking}. Biases are measured from its best fit."
-            warnings.append(Notice("truth_outside_scope", message))
-        if n_lost := self._model.fit.n_obs - len(design):
-            warnings.append(
-                Notice("rows_dropped", f"{n_lost:,} of the model's rows are incomplete in the formula.")
-            )
-        return Refit.of(Sample(Scope(design)), terms if is_nested else None).solution.estimates, warnings
-
-    def _with_own_response(self) -> tuple[Design, np.ndarray]:
-        """The scope, reading its response from an array that holds the true means, and may be overwritten."""
-        table, old, values = self._table, self._design, np.zeros(self._table.n_rows)
-        values[old.rows] = self._mean
-        name = max(table.names, key=len) + "_"
-        extended = Table(
-            (*table.names, name), table.n_rows, lambda n: Column("number", values) if n == name else table[n]
-        )
-        formula = replace(old.layout.formula, response=Name.of(name, 1))
-        design = replace(old, layout=replace(old.layout, formula=formula), source=Source(extended))
-        return design.with_terms(formula.terms), values
+        true_terms = self._model.summary.terms
+        return Simulation(self._runs, len(truth.design), truth.sigma, true_terms, behaviours, tuple(warnings))
 
 
-def _on_common_rows(model: Model, table: Table, formula: str) -> tuple[Design, Design]:
-    """The designs of the model and of the scope."""
-    recipe, truth = model.recipe, model.design(table)
-    scope, _ = prepare(formula, table, recipe.where, recipe.weights, recipe.group)
-    if scope.layout.blueprint.response != model.blueprint.response:
-        message = f"The formula must have the model's response, {model.blueprint.response}."
-        raise InputError("different_responses", message)
-    rows, in_truth, in_scope = np.intersect1d(truth.rows, scope.rows, True, return_indices=True)
-    if not len(rows):
-        raise InputError(
-            "no_rows", "None of the model's rows is complete in the formula. Give it fewer terms."
-        )
-    return truth.take(in_truth), scope.take(in_scope)
+def _summarise(layout: Layout, estimates: np.ndarray, truth: np.ndarray) -> Iterator[Estimates]:
+    biases, squares = (estimates - truth).mean(axis=0), np.square(estimates - truth).mean(axis=0)
+    quantiles = np.quantile(estimates, QUANTILES, axis=0).T.tolist()
+    for j in layout.columns_of().tolist():
+        by_level = dict(zip(map(str, QUANTILES), quantiles[j]))
+        yield Estimates(layout.names[j], float(truth[j]), float(biases[j]), float(squares[j]), by_level)
 
 
 def _own_estimates(

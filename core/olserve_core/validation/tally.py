@@ -33,13 +33,17 @@ class Tally:
     @classmethod
     def empty(cls, n_rows: int, n_splits: int = 0) -> "Tally":
         return cls(
-            np.zeros(n_rows, np.int16),
-            np.zeros(n_rows, np.int32),
-            *np.zeros((3, n_rows)),
-            *np.zeros((2, n_rows), bool),
-            *np.full((2, n_splits, N_SCORES), np.nan),
-            np.zeros((n_splits, 3), np.int64),
-            {},
+            times=np.zeros(n_rows, np.int16),
+            folds=np.zeros(n_rows, np.int32),
+            predicted=np.zeros(n_rows),
+            absolute=np.zeros(n_rows),
+            squared=np.zeros(n_rows),
+            reduced=np.zeros(n_rows, bool),
+            arbitrary=np.zeros(n_rows, bool),
+            scores=np.full((n_splits, N_SCORES), np.nan),
+            training=np.full((n_splits, N_SCORES), np.nan),
+            sizes=np.zeros((n_splits, 3), np.int64),
+            terms={},
         )
 
     def record(self, rows: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -> None:

@@ -46,21 +46,23 @@ class Observation:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The fields of `Observation` by column. `folds` indexes `labels`, or is the label if there are none."""
+    """The fields of `Observation` by column. `folds` count from 1, with 0 for none, and may have `labels`."""
 
     rows: np.ndarray
-    folds: np.ndarray | None
+    folds: np.ndarray
     labels: tuple[FoldLabel, ...]
     actual: np.ndarray
     predicted: np.ndarray
 
-    def records(self, part: slice = slice(None)) -> list[Observation]:
-        rows = self.rows[part].tolist()
-        folds = [None] * len(rows) if self.folds is None else self.folds[part].tolist()
-        if self.labels:
-            folds = [self.labels[fold - 1] for fold in folds]
-        predicted = map(defined, self.predicted[part].tolist())
-        return list(map(Observation, rows, folds, self.actual[part].tolist(), predicted))
+    def __getitem__(self, part: slice) -> "HeldOut":
+        return HeldOut(
+            self.rows[part], self.folds[part], self.labels, self.actual[part], self.predicted[part]
+        )
+
+    def records(self) -> list[Observation]:
+        folds = [self.labels[fold - 1] if self.labels else fold or None for fold in self.folds.tolist()]
+        predicted = map(defined, self.predicted.tolist())
+        return list(map(Observation, self.rows.tolist(), folds, self.actual.tolist(), predicted))
 
 
 @dataclass(frozen=True)
@@ -132,16 +134,15 @@ class ValidationStudy(Resampling):
         )
 
     def _folds(self, tally: Tally) -> Iterator[Fold]:
-        for number, sizes in enumerate(tally.sizes.tolist()):
+        for number, (n_train, n_test, n_reduced) in enumerate(tally.sizes.tolist()):
             repeat, fold = divmod(number, len(self.splits.labels))
+            metrics = Metrics.of(tally.scores[number])
             apparent = Metrics.of(tally.training[number]) if self.scheme.scores_training else None
-            yield Fold(
-                repeat + 1, self.splits.labels[fold], *sizes, Metrics.of(tally.scores[number]), apparent
-            )
+            yield Fold(repeat + 1, self.splits.labels[fold], n_train, n_test, n_reduced, metrics, apparent)
 
     def _held_out(self, subject: Subject, tally: Tally) -> HeldOut:
         held = np.flatnonzero(tally.times)
-        folds = tally.folds[held] if self.splits.n_repeats == 1 else None
+        folds = tally.folds[held] * (self.splits.n_repeats == 1)
         labels = () if self.scheme.fold_column is None else tuple(self.splits.labels)
         predicted = tally.predicted[held] / tally.times[held]
         return HeldOut(self.rows[held] + 1, folds, labels, subject.actual[held], predicted)

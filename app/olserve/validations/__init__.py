@@ -1,0 +1,1 @@
+"""Validations, comparisons and simulations."""

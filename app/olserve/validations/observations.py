@@ -1,0 +1,35 @@
+"""A validation's held-out predictions, stored in parts so that a page reads only its own."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from olserve.context import Context
+from olserve.storage.parts import Part, read_part
+from olserve.storage.resources import Resource
+from olserve_core.validation.study import pack, unpack
+from olserve_core.validation.validating import HeldOut, Observation
+
+_PART_ROWS = 50_000
+
+
+class _Size(msgspec.Struct):
+    n_held_out: int
+
+
+def parts_of(held_out: HeldOut) -> Iterator[Part]:
+    for first in range(0, len(held_out.rows), _PART_ROWS):
+        yield f"observations/{first}", pack(held_out[first : first + _PART_ROWS])
+
+
+def count(validation: Resource) -> int:
+    return msgspec.json.decode(validation.result, type=_Size).n_held_out
+
+
+def read(context: Context, validation: Resource, start: int, stop: int) -> list[Observation]:
+    """Those from `start` to `stop`, in the order of their rows. `stop` is at most their `count`."""
+    records: list[Observation] = []
+    for first in range(start - start % _PART_ROWS, stop, _PART_ROWS):
+        part = unpack(read_part(context.db, validation, f"observations/{first}"), HeldOut)
+        records += part[max(start - first, 0) : stop - first].records()
+    return records
