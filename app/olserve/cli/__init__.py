@@ -1,17 +1,28 @@
 """The `olserve` command. Commands import what they need when they run, so that it starts quickly."""
 
+import io
+import sys
+
 import typer
 
-from olserve.cli import server
+from olserve.cli import fitting, pricing, server, stored
+from olserve.cli.command import fail
 
 app = typer.Typer(
     help="Fit, select, validate and serve linear regression models.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.add_typer(server.commands)
+for module in (server, stored, fitting, pricing):
+    app.add_typer(module.commands)
 
 
 def main() -> None:
-    app()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a column's letters
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="olserve", standalone_mode=False))
+    except typer.TyperException as error:
+        fail(f"Error: {' '.join(error.format_message().split())} (see --help)", error.exit_code)

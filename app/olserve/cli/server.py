@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from olserve.processes import importing
+
 commands = typer.Typer()
 
 
@@ -18,7 +20,8 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Load synthetic listings and fit a model.")] = False,
 ) -> None:
     """Migrate the database, then run the API and a job worker."""
-    from olserve.processes.api import run_api
+    with importing():
+        from olserve.processes.api import run_api
 
     with _plain_errors():
         run_api(host, port, workers, jobs, demo)
@@ -50,9 +53,10 @@ def migrate() -> None:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    from pydantic import ValidationError
+    with importing():
+        from pydantic import ValidationError
 
-    from olserve_core.errors import OlserveError
+        from olserve_core.errors import OlserveError
 
     try:
         yield

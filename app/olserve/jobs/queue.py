@@ -43,7 +43,7 @@ def enqueue(
     request = work.request.model_dump_json(exclude_unset=True, by_alias=True).encode()
     with context.db.write() as connection:
         if earlier := catalog.replay(connection, idempotency):
-            return earlier
+            return catalog.announce(connection, earlier)
         if sum(count_unfinished(connection).values()) >= limit:
             message = f"The queue holds its limit of {limit:,} jobs. Try again later, or cancel some."
             raise TooMany("queue_full", message)

@@ -4,6 +4,7 @@ import fcntl
 import logging
 import os
 import secrets
+import socket
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,7 +27,7 @@ _CHUNKS_AT_ONCE = 2  # the kernels are threaded already; a second chunk fills th
 
 
 def work(context: Context, features: Sequence[Feature], stop: threading.Event) -> None:
-    """Run jobs until `stop` is set. What has not ended soon after that goes back on the queue."""
+    """Run jobs until `stop` is set. What has not ended soon after that is left to the next worker."""
     worker_id, slot = _claim_identity(context.settings.cache_dir / "workers")
     heartbeat = Heartbeat(context.db, worker_id)
     heartbeat.beat()  # before taking any task, so that no task belongs to an unknown worker
@@ -111,4 +112,4 @@ def _claim_identity(folder: Path) -> tuple[str, Path]:
             continue
         if not os.fstat(handle).st_size:
             os.write(handle, secrets.token_hex(8).encode())
-        return os.pread(handle, 16, 0).decode(), folder / str(slot)
+        return f"{socket.gethostname()}-{os.pread(handle, 16, 0).decode()}", folder / str(slot)

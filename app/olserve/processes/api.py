@@ -1,6 +1,5 @@
 """`olserve serve`."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 import uvicorn
 
 from olserve.logs import configure_logging
+from olserve.processes import importing
 from olserve.processes.supervision import die_with, supervised_worker
 from olserve.settings import Settings
 from olserve.storage.database import Database
@@ -83,13 +83,11 @@ def process_app() -> "FastAPI":
     """Set up one API process."""
     if parent := multiprocessing.parent_process():
         die_with(parent.pid or 0)
-    gc.disable()  # imports make no garbage, and looking for it slows them
-    from olserve.main import create_app
+    with importing():
+        from olserve.main import create_app
 
     settings = Settings()
     configure_logging(settings.log_level)
     app = create_app(settings)
-    gc.freeze()  # later collections skip the modules, and so do not stall predictions
-    gc.enable()
     sys.setswitchinterval(0.0005)  # how long a computing thread can keep the event loop waiting
     return app

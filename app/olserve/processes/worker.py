@@ -5,37 +5,48 @@ import os
 import signal
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from olserve.processes import importing
 from olserve.processes.supervision import die_with
 
 if TYPE_CHECKING:
     from olserve.feature import Feature
 
-_NICENESS = 10
+_NICENESS = 5  # enough for predictions to go first, without starving jobs on a busy machine
 
 
 def run_worker(parent: int | None, more_features: "Sequence[Feature]" = ()) -> None:
-    # Predictions go first. Threads inherit the priority, so it is set before an import starts any.
-    os.nice(_NICENESS)
     if parent is not None:
         die_with(parent)
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))
 
-    from olserve.context import Context
-    from olserve.jobs.worker import work
-    from olserve.logs import configure_logging
-    from olserve.registry import FEATURES
-    from olserve.settings import Settings
-    from olserve.storage.migrate import migrate_if_needed
+    with importing():
+        from olserve.context import Context
+        from olserve.jobs.worker import work
+        from olserve.logs import configure_logging
+        from olserve.registry import FEATURES
+        from olserve.settings import Settings
+        from olserve.storage.migrate import migrate_if_needed
 
     context = Context(Settings())
     configure_logging(context.settings.log_level)
     migrate_if_needed(context.db)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
+    _lower_priority()
     work(context, [*FEATURES, *more_features], stop)
     logging.shutdown()
     os._exit(0)  # a normal exit would wait for the threads of unfinished jobs
+
+
+def _lower_priority() -> None:
+    """On Linux each thread has its own priority, and BLAS has started some already."""
+    niceness = os.nice(_NICENESS)
+    for thread in Path("/proc/self/task").glob("*"):
+        with suppress(ProcessLookupError):
+            os.setpriority(os.PRIO_PROCESS, int(thread.name), niceness)

@@ -165,7 +165,7 @@ def update(connection: sa.Connection, resource_id: str, **values: object) -> Non
 
 
 def delete(db: Database, kind: str, ref: str) -> None:
-    """Unfinished work stops when it finds itself gone. The parts are left for `parts.sweep`."""
+    """Unfinished work stops when it finds itself gone. Large parts are left for `parts.sweep`."""
     with db.write() as connection:
         resource = locate(connection, kind, ref)
         _require_unused(connection, resource)

@@ -18,6 +18,7 @@ from olserve.storage.tables import loose_bundles, parts, resources
 
 SEGMENT_BYTES = 4 << 20
 ORPHAN_SECONDS = 120
+_SEGMENTS_PER_DELETE = 8
 
 Part = tuple[str, bytes | memoryview]
 _Segment = tuple[str, int, memoryview]
@@ -90,9 +91,12 @@ def adopt(connection: sa.Connection, staged: Staged) -> None:
 
 
 def release(connection: sa.Connection, bundle: str) -> None:
-    """Leave a bundle for `sweep`, in the transaction that takes it from its resource."""
-    if keys_in(connection, bundle):
+    """Delete a bundle, as it is taken from its resource. A large one is left for `sweep`."""
+    count = connection.execute(sa.select(sa.func.count()).where(parts.c.bundle == bundle)).scalar_one()
+    if count > _SEGMENTS_PER_DELETE:
         connection.execute(loose_bundles.insert().values(bundle=bundle, touched_at=0))
+    elif count:
+        connection.execute(parts.delete().where(parts.c.bundle == bundle))
 
 
 def sweep(db: Database) -> None:
@@ -108,7 +112,11 @@ def sweep(db: Database) -> None:
             ).rowcount:
                 continue
         key = sa.tuple_(parts.c.key, parts.c.segment)
-        few = sa.select(parts.c.key, parts.c.segment).where(parts.c.bundle == bundle).limit(8)
+        few = (
+            sa.select(parts.c.key, parts.c.segment)
+            .where(parts.c.bundle == bundle)
+            .limit(_SEGMENTS_PER_DELETE)
+        )
         deleted = True
         while deleted:
             with db.write(exclusive=False) as connection:

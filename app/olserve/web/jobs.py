@@ -47,7 +47,7 @@ class Submitter:
 
         def admit() -> Resource | Admission:
             if earlier := catalog.seen_before(context.db, idempotency):
-                return earlier
+                return queue.conclude_wait(context.db, earlier.id, keep=True)
             work = job.admit(context, body)
             return (
                 work

@@ -1,5 +1,6 @@
 """Routes for whoever runs the service."""
 
+import asyncio
 from typing import Literal
 
 from fastapi import Response
@@ -12,6 +13,8 @@ from olserve.errors import Unavailable
 from olserve.feature import Feature
 from olserve.jobs.queue import queue_lengths
 from olserve.web.routing import AppContext, api_router
+
+_READY_SECONDS = 3
 
 router = api_router("service")
 FEATURE = Feature(router)
@@ -28,9 +31,15 @@ async def health() -> Healthy:
 
 
 @router.get("/ready", openapi_extra={"security": []})
-def ready(context: AppContext) -> Healthy:
+async def ready(context: AppContext) -> Healthy:
     """The database is reachable."""
-    context.db.poll_changes()
+    try:
+        # Not on the threads that serve requests, which a database that hangs would have used up.
+        await asyncio.wait_for(asyncio.to_thread(context.db.poll_changes), _READY_SECONDS)
+    except TimeoutError:
+        raise Unavailable(
+            "database_unavailable", "The database does not answer. Try again shortly."
+        ) from None
     return Healthy(status="ok")
 
 

@@ -130,7 +130,7 @@ def test_a_retried_upload_is_recognised_by_its_content(client):
     assert note(client, "other", headers=key).status_code == 422
 
 
-@pytest.mark.parametrize("size", [0, 99, 100, 101, 350])
+@pytest.mark.parametrize("size", [0, 99, 100, 101, 2050])
 def test_parts_come_back_whole_and_go_with_their_resource(client, context, monkeypatch, size):
     monkeypatch.setattr(parts, "SEGMENT_BYTES", 100)
     content = random.Random(size).randbytes(size)
