@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from olserve_core.design import Design
 from olserve_core.design.groups import codes_in
 from olserve_core.errors import InputError
+from olserve_core.fitting import is_small
 from olserve_core.limits import MAX_RESAMPLES
 from olserve_core.model import Model
 from olserve_core.parallel import single_threaded_blas
@@ -24,6 +25,7 @@ from olserve_core.validation.study import Plan, pack, unpack
 from olserve_core.validation.tally import Tally
 
 _MOST_HELD_CELLS = 1 << 25
+_PRECISE_COST = 5
 
 
 class Subject:
@@ -38,6 +40,12 @@ class Subject:
             self.actual = self._to_units(design.response())
         else:
             self.actual = column.values[design.rows]
+
+    def seconds(self, share: float) -> float:
+        """A guess at one refit that reads a share of the rows."""
+        design = self.scope.design
+        is_slow = self.model.gram.precise and not is_small(design)
+        return recipe_seconds(self.model.recipe, design, share) * (_PRECISE_COST if is_slow else 1)
 
     def apparent(self, progress: Progress = silent) -> np.ndarray:
         """The scores of the fit of all the rows, on those rows."""
@@ -124,8 +132,7 @@ class Resampling:
             require_few(n, "refits", "Use kfold.")
         share = 1 / len(self.splits.labels) if scheme.method in ("kfold", "loo") else 1
         seconds = sum(
-            recipe_seconds(subject.model.recipe, subject.scope.design, 1 if closed else share)
-            * (3 if closed else n)
+            subject.seconds(1 if closed else share) * (3 if closed else n)
             for subject, closed in zip(self.subjects, self._closed)
         )
         self.plan = Plan.of(1 if all(self._closed) else n, seconds, len(self.rows) * len(models))
