@@ -1,10 +1,37 @@
 """Linear regression with R's formulas and statistics: frames and arrays in, frozen dataclasses out."""
 
+from olserve_core.auto.automatic import fit_automatic
+from olserve_core.diagnostics import anova, diagnose, effects, influence, nested_anova
 from olserve_core.document import dump_model, load_model
 from olserve_core.errors import InputError, OlserveError
 from olserve_core.estimate import fit
+from olserve_core.evaluation.evaluating import evaluate
 from olserve_core.model import Model
+from olserve_core.selection import Strategy
 from olserve_core.selection.selecting import select
+from olserve_core.validation.comparing import compare
+from olserve_core.validation.simulating import simulate
+from olserve_core.validation.validating import validate
 from olserve_core.warmup import warm_up
 
-__all__ = ["InputError", "Model", "OlserveError", "dump_model", "fit", "load_model", "select", "warm_up"]
+__all__ = [
+    "InputError",
+    "Model",
+    "OlserveError",
+    "Strategy",
+    "anova",
+    "compare",
+    "diagnose",
+    "dump_model",
+    "effects",
+    "evaluate",
+    "fit",
+    "fit_automatic",
+    "influence",
+    "load_model",
+    "nested_anova",
+    "select",
+    "simulate",
+    "validate",
+    "warm_up",
+]
