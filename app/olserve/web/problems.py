@@ -22,26 +22,32 @@ def problem_reply(failure: Problem) -> Response:
 
 
 async def error_reply(request: Request, error: Exception) -> Response:
+    headers = {}
     match error:
         case RequestValidationError():
             faults = [_fault(each["loc"], each["type"], each["msg"]) for each in error.errors()]
-            return problem_reply(problem(422, "invalid_request", listing(faults) + "."))
+            failure = problem(422, "invalid_request", listing(faults) + ".")
         case HTTPException(status_code=404):
-            return problem_reply(problem(404, "not_found", "There is no such route. /docs lists them."))
+            failure = problem(404, "not_found", "There is no such route. /docs lists them.")
         case HTTPException(status_code=405):
             # The router names the methods of the first matching route only.
             routes = [r for r in request.app.state.routes if r.path_regex.match(request.scope["path"])]
             methods = {method for route in routes for method in route.methods} or {"GET"}
-            allowed = ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
-            detail = f"This route takes {allowed}, not {request.method}."
-            reply = problem_reply(problem(405, "method_not_allowed", detail))
-            reply.headers["Allow"] = allowed
-            return reply
+            headers["Allow"] = allowed = ", ".join(
+                sorted(methods | {"HEAD"} if "GET" in methods else methods)
+            )
+            failure = problem(405, "method_not_allowed", f"This route takes {allowed}, not {request.method}.")
         case HTTPException():
-            return problem_reply(problem(error.status_code, "invalid_request", error.detail))
+            failure = problem(error.status_code, "invalid_request", error.detail)
         case ClientDisconnect():
-            return problem_reply(problem(400, "invalid_request", "The request ended before its body did."))
-    return problem_reply(problem_of(error))
+            failure = problem(400, "invalid_request", "The request ended before its body did.")
+        case _:
+            failure = problem_of(error)
+    if request.scope["path"].startswith("/v2"):  # where clients of the Open Inference Protocol look
+        failure = failure.model_copy(update={"error": failure.detail})
+    reply = problem_reply(failure)
+    reply.headers.update(headers)
+    return reply
 
 
 def _fault(location: tuple[str | int, ...], kind: str, message: str) -> str:
