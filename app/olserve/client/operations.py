@@ -1,0 +1,305 @@
+"""Everything that a client can do, written once for `Client` and `AsyncClient`."""
+
+import builtins
+import io
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Unpack, overload
+
+from olserve.client import batches, results, uploads
+from olserve.client import options as o
+from olserve.client.encoding import Ref, path_of
+from olserve.client.flows import Call, Conversation, Flow, R, T, creation
+from olserve.client.predictions import Predictions
+from olserve.client.records import Json, table
+from olserve.client.results import Alias, Dataset, Job, Model, Resource, Status, Validation
+from olserve.client.uploads import File, OnProgress, Upload
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from olserve.client.clients import AsyncClient, Client
+
+P = ParamSpec("P")
+
+
+class operation(Generic[P, T]):
+    """Turns a flow into a method: a plain one of `Client`, and a coroutine of `AsyncClient`."""
+
+    def __init__(self, flow: Callable[Concatenate[Any, P], Flow[T]]) -> None:
+        self.flow, self.__doc__ = flow, flow.__doc__
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: Any, owner: type) -> Callable[P, Any]:
+        @wraps(self.flow)
+        def method(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> object:
+            return client._run(self.flow(client, *args, **kwargs))
+
+        return method.__get__(client, owner)
+
+
+class Operations:
+    _server: Conversation
+
+    @operation
+    def upload(
+        self,
+        source: "File | DataFrame",
+        name: str | None = None,
+        *,
+        types: Mapping[str, o.ColumnType] | None = None,
+        keep_na: Sequence[str] = (),
+        progress: OnProgress | None = None,
+        **options: Unpack[o.Reading],
+    ) -> Flow[Dataset]:
+        """Store a path, bytes, an open binary file or a DataFrame. `types` overrides columns' types."""
+        is_frame = hasattr(source, "columns")
+        packed = (yield partial(uploads.pack, source)) if is_frame else uploads.Packed(source, {}, [])
+        overrides = [f"{column}:{kind}" for column, kind in {**packed.types, **(types or {})}.items()]
+        query = {"name": name, "type": overrides, "keep_na": [*packed.keep_na, *keep_na], **options}
+        body = yield partial(Upload, packed.file, progress)
+        return Dataset((yield from self._server.json(creation(Dataset.collection(), body, query))))
+
+    @operation
+    def derive(self, dataset: Ref, steps: Sequence[Json], name: str | None = None) -> Flow[Dataset]:
+        """Make a dataset by steps such as `{"op": "filter", "where": "price > 0"}`."""
+        call = creation(path_of(Dataset, dataset, "derive"), {"steps": steps, "name": name})
+        return Dataset((yield from self._server.json(call)))
+
+    @operation
+    def rows(self, dataset: Ref) -> Flow["DataFrame"]:
+        """All of a dataset's rows."""
+        reply = yield from self._server.send(_download(dataset, "parquet"))
+        return (yield partial(_read_parquet, reply.content))
+
+    @operation
+    def records(self, dataset: Ref, *, limit: int | None = None) -> Flow[builtins.list[Json]]:
+        """A dataset's rows as dicts, which needs no pandas."""
+        path = path_of(Dataset, (yield from self._pin(Dataset, dataset)), "rows")
+        return (yield from self._server.items(path, limit))
+
+    @operation
+    def download(self, dataset: Ref, format: Literal["csv", "parquet"] = "csv") -> Flow[bytes]:
+        """A dataset as a file. In CSV, text that a spreadsheet would run starts with an apostrophe."""
+        return (yield from self._server.send(_download(dataset, format))).content
+
+    @operation
+    def fit(
+        self,
+        dataset: Ref,
+        formula: str | None = None,
+        *,
+        progress: OnProgress | None = None,
+        **options: Unpack[o.Automatic],
+    ) -> Flow[Model]:
+        """Fit a formula in R's notation or, with `target=`, an automatic model."""
+        return self._server.run(Model, {"dataset": dataset, "formula": formula, **options}, progress)
+
+    @operation
+    def select(
+        self,
+        dataset: Ref,
+        formula: str,
+        method: o.SelectionMethod = "stepwise",
+        *,
+        progress: OnProgress | None = None,
+        **options: Unpack[o.Selecting],
+    ) -> Flow[results.Selection]:
+        """Choose among a formula's terms. The winner is stored as the result's `model`."""
+        body = {"dataset": dataset, "formula": formula, "method": method, **options}
+        return self._server.run(results.Selection, body, progress)
+
+    @operation
+    def validate(
+        self,
+        model: Ref,
+        method: o.ValidationMethod = "kfold",
+        *,
+        progress: OnProgress | None = None,
+        **options: Unpack[o.Splitting],
+    ) -> Flow[Validation]:
+        """Measure a model's errors on rows that it did not see."""
+        return self._server.run(Validation, {"model": model, "method": method, **options}, progress)
+
+    @operation
+    def compare(
+        self,
+        models: Sequence[Ref],
+        method: o.ValidationMethod | None = None,
+        *,
+        dataset: Ref | None = None,
+        progress: OnProgress | None = None,
+        **options: Unpack[o.Comparing],
+    ) -> Flow[results.Comparison]:
+        """Rank models on one set of splits, or on a new `dataset`."""
+        body = {"models": models, "method": method, "dataset": dataset, **options}
+        return self._server.run(results.Comparison, body, progress)
+
+    @operation
+    def simulate(
+        self,
+        model: Ref,
+        formula: str,
+        strategies: Sequence[o.Strategy],
+        *,
+        progress: OnProgress | None = None,
+        **options: Unpack[o.Simulating],
+    ) -> Flow[results.Simulation]:
+        """Treat a model as the truth, and see how each strategy selects from the formula."""
+        body = {"model": model, "formula": formula, "strategies": strategies, **options}
+        return self._server.run(results.Simulation, body, progress)
+
+    @operation
+    def evaluate(
+        self, model: Ref, dataset: Ref, *, progress: OnProgress | None = None, **options: Unpack[o.Evaluating]
+    ) -> Flow[results.Evaluation]:
+        """A model's errors, interval coverage and drift on other data."""
+        path = path_of(Model, model, "evaluations")
+        return self._server.run(results.Evaluation, {"dataset": dataset, **options}, progress, path)
+
+    @operation
+    def score(
+        self, model: Ref, dataset: Ref, *, progress: OnProgress | None = None, **options: Unpack[o.Scoring]
+    ) -> Flow[results.Score]:
+        """Price a stored dataset into a new one."""
+        path = path_of(Model, model, "scores")
+        return self._server.run(results.Score, {"dataset": dataset, **options}, progress, path)
+
+    @operation
+    def predict(
+        self,
+        model: Ref,
+        rows: "Json | Iterable[Json] | DataFrame",
+        *,
+        progress: OnProgress | None = None,
+        **options: Unpack[o.Predicting],
+    ) -> Flow[Predictions]:
+        """Price one row, or any number. A bad row fails alone; if all fail, their `Problem` is raised."""
+        return batches.predict(self._server, model, rows, options, progress)
+
+    @operation
+    def schema(self, model: Ref) -> Flow[Json]:
+        """The JSON Schema of a row that the model can price."""
+        return self._server.get(path_of(Model, model, "schema"))
+
+    @operation
+    def diagnostics(self, model: Ref) -> Flow[results.Diagnostics]:
+        """Findings in plain words, tests of the assumptions, and collinearity."""
+        return results.Diagnostics((yield from self._server.get(path_of(Model, model, "diagnostics"))))
+
+    @operation
+    def observations(
+        self,
+        model: Ref,
+        *,
+        sort: str | None = None,
+        limit: int | None = None,
+        columns: Sequence[str] = (),
+        dfbetas: bool = False,
+    ) -> Flow["DataFrame"]:
+        """Each training row's residual and influence. `sort="-cooks_distance"` puts the worst first."""
+        path = path_of(Model, (yield from self._pin(Model, model)), "observations")
+        rows = yield from self._server.items(path, limit, sort=sort, columns=columns, dfbetas=dfbetas)
+        return (yield partial(table, rows, "row"))
+
+    @operation
+    def held_out(self, validation: Ref, *, limit: int | None = None) -> Flow["DataFrame"]:
+        """Each row that a validation held out, with its prediction."""
+        path = path_of(Validation, (yield from self._pin(Validation, validation)), "observations")
+        return (yield partial(table, (yield from self._server.items(path, limit)), "row"))
+
+    @operation
+    def anova(
+        self, model: Ref, type: Literal[1, 2] = 1, *, against: Ref | None = None
+    ) -> Flow[results.Terms]:
+        """The F test of each term or, `against` a nested model, of their difference."""
+        other = against.id if isinstance(against, results.Reference) else against
+        path = path_of(Model, model, "anova")
+        return results.Terms((yield from self._server.get(path, type=type, against=other)))
+
+    @operation
+    def effects(self, model: Ref) -> Flow[results.Terms]:
+        """Each numeric slope alone, beside its adjusted slope."""
+        return results.Terms((yield from self._server.get(path_of(Model, model, "effects"))))
+
+    @operation
+    def report(self, ref: Ref, kind: type[Resource] = Model) -> Flow[str]:
+        """The HTML page of a model, selection, validation or simulation. A result knows its own `kind`."""
+        path = path_of(type(ref) if isinstance(ref, Resource) else kind, ref, "report")
+        return (yield from self._server.send(Call("GET", path))).text
+
+    @operation
+    def promote(self, model: Ref, alias: str = "live") -> Flow[Alias]:
+        """Point an alias at this version. A bare model name means its `live` alias."""
+        return Alias((yield from self._server.json(Call("PUT", path_of(Model, model, "aliases", alias)))))
+
+    @operation
+    def aliases(self, model: Ref) -> Flow[builtins.list[Alias]]:
+        """Every alias of this model's name."""
+        return [*map(Alias, (yield from self._server.items(path_of(Model, model, "aliases"))))]
+
+    @operation
+    def remove_alias(self, model: Ref, alias: str = "live") -> Flow[None]:
+        """Free a version, so that it can be deleted."""
+        yield from self._server.send(Call("DELETE", path_of(Model, model, "aliases", alias)))
+
+    @operation
+    def export_model(self, model: Ref) -> Flow[bytes]:
+        """The model as JSON, for `import_model`."""
+        return (yield from self._server.send(Call("GET", path_of(Model, model, "export")))).content
+
+    @operation
+    def import_model(self, source: File, name: str | None = None) -> Flow[Model]:
+        """Store an exported model, from its bytes or a file."""
+        call = creation(path_of(Model, "import"), (yield partial(Upload, source)), {"name": name})
+        return Model((yield from self._server.json(call)))
+
+    @operation
+    def get(self, kind: type[R], ref: Ref, *, progress: OnProgress | None = None) -> Flow[R]:
+        """As in `get(Model, "price")`. Waits for unfinished work, and raises the problem of failed work."""
+        job = Job((yield from self._server.get(path_of(kind, ref))))
+        return (yield from self._server.finish(kind, job, progress))
+
+    @operation
+    def list(
+        self, kind: type[R], name: str | None = None, *, limit: int | None = None
+    ) -> Flow[builtins.list[R]]:
+        """As in `list(Model)`: those that succeeded, newest first."""
+        found = yield from self._server.items(kind.collection(), limit, name=name, status="succeeded")
+        return [*map(kind, found)]
+
+    @operation
+    def jobs(self, kind: type[Resource], status: Status | None = None) -> Flow[builtins.list[Job]]:
+        """As in `jobs(Validation, "running")`: work at any stage, newest first."""
+        return [*map(Job, (yield from self._server.items(kind.collection(), status=status)))]
+
+    @operation
+    def cancel(self, kind: type[Resource], ref: Ref) -> Flow[Job]:
+        """Stop work. If it has already ended, it stays as it is."""
+        return self._server.cancel(kind, ref)
+
+    @operation
+    def delete(self, kind: type[Resource], ref: Ref) -> Flow[results.Reference]:
+        """As in `delete(Dataset, "ames@1")`. Returns what was deleted."""
+        pinned = yield from self._pin(kind, ref)
+        yield from self._server.send(Call("DELETE", path_of(kind, pinned)))
+        return pinned
+
+    def _pin(self, kind: type[Resource], ref: Ref) -> Flow[results.Reference]:
+        """A name can come to mean another version, between two pages or between a DELETE and its retry."""
+        if isinstance(ref, str):
+            return results.Reference((yield from self._server.get(path_of(kind, ref))))
+        return ref
+
+
+def _download(dataset: Ref, format: str) -> Call:
+    return Call("GET", path_of(Dataset, dataset, "rows"), query={"format": format})
+
+
+def _read_parquet(content: bytes) -> "DataFrame":
+    import pyarrow.parquet as pq
+
+    return pq.read_table(io.BytesIO(content)).to_pandas(date_as_object=False)

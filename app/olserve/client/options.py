@@ -1,0 +1,95 @@
+"""The keywords that the client passes on. One that is left out, or None, takes the server's default."""
+
+from collections.abc import Sequence
+from typing import Literal, Required, TypedDict
+
+ColumnType = Literal["number", "boolean", "date", "text"]
+Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
+SelectionMethod = Literal["forward", "backward", "stepwise", "best_subset", "all_subsets"]
+Criterion = Literal["aic", "bic", "cp", "adj_r2", "cv", "boot"]
+ValidationMethod = Literal["holdout", "kfold", "loo", "time", "bootstrap"]
+Interval = Literal["none", "confidence", "prediction", "calibrated"]
+Unknown = Literal["error", "reduce"]
+
+
+class Reading(TypedDict, total=False):
+    delimiter: str | None
+    encoding: str | None
+    decimal: Literal[".", ","] | None
+    day_first: bool | None
+    sheet: str | None
+
+
+class Fitting(TypedDict, total=False):
+    name: str | None
+    where: str | None
+    weights: str | None
+    group: str | None
+    covariance: Covariance | None
+    level: float | None
+    calibrate: bool | None
+    seed: int | None
+
+
+class Automatic(Fitting, total=False):
+    target: str | None
+    predictors: Sequence[str] | None
+    exclude: Sequence[str] | None
+
+
+class Search(TypedDict, total=False):
+    criterion: Criterion | None
+    keep: Sequence[str] | None
+    max_size: int | None
+    top: int | None
+    time_limit: float | None
+
+
+class Selecting(Fitting, Search, total=False):
+    pass
+
+
+class Strategy(Search, total=False):
+    method: Required[SelectionMethod]
+
+
+class Study(TypedDict, total=False):
+    name: str | None
+    seed: int | None
+
+
+class Simulating(Study, total=False):
+    runs: int | None
+
+
+class Splitting(Study, total=False):
+    folds: int | None
+    repeats: int | None
+    fold_column: str | None
+    group: str | None
+    stratify: str | None
+    time_column: str | None
+    test_fraction: float | None
+    resamples: int | None
+
+
+class Comparing(Splitting, total=False):
+    validation_fraction: float | None
+
+
+class Pricing(TypedDict, total=False):
+    interval: Interval | None
+    level: float | None
+    unknown: Unknown | None
+
+
+class Predicting(Pricing, total=False):
+    explain: bool | None
+
+
+class Scoring(Pricing, total=False):
+    name: str | None
+
+
+class Evaluating(Scoring, total=False):
+    where: str | None

@@ -1,0 +1,116 @@
+"""Request bodies from files, bytes and DataFrames."""
+
+import io
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import httpx
+
+from olserve.client.options import ColumnType
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pandas import DataFrame, Series
+
+File = str | os.PathLike[str] | bytes | BinaryIO
+OnProgress = Callable[[float], object]
+"""Takes the share of the work that is done, from 0 to 1."""
+
+_CHUNK_BYTES = 1 << 20
+
+
+class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
+    """A body that starts again for each attempt. A file on disk is streamed; a pipe is read once and kept."""
+
+    def __init__(self, file: File, progress: OnProgress | None = None) -> None:
+        self._progress = progress
+        self._source: Path | bytes
+        if isinstance(file, str | os.PathLike):
+            path = Path(file).expanduser()
+            self._source = path if path.is_file() else path.read_bytes()
+        else:
+            self._source = file if isinstance(file, bytes) else file.read()
+        with self._open() as source:
+            self.size = source.seek(0, os.SEEK_END)
+
+    def _open(self) -> BinaryIO:
+        return self._source.open("rb") if isinstance(self._source, Path) else io.BytesIO(self._source)
+
+    def _read(self, start: int) -> bytes:
+        with self._open() as source:
+            if source.seek(0, os.SEEK_END) != self.size:
+                raise OSError(f"{self._source!s} changed while it was being sent.")
+            source.seek(start)
+            return source.read(_CHUNK_BYTES)
+
+    def _starts(self) -> Iterator[int]:
+        for start in range(0, self.size, _CHUNK_BYTES):
+            yield start
+            if self._progress:
+                self._progress(min((start + _CHUNK_BYTES) / self.size, 1))
+
+    def __iter__(self) -> Iterator[bytes]:
+        return map(self._read, self._starts())
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        import asyncio
+
+        for start in self._starts():
+            yield await asyncio.to_thread(self._read, start)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A file, and the overrides that keep its columns' types."""
+
+    file: File
+    types: dict[str, ColumnType]
+    keep_na: list[str]
+
+
+def pack(frame: "DataFrame") -> Packed:
+    """As Parquet. The server types text by its cells, so it is told what pandas holds as text on purpose.
+
+    That is categories, and digits that pandas would have read as numbers. `$1,234.00` is still read as one.
+    """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    frame = with_named_index(frame)
+    names, columns = list(map(str, frame.columns)), [_arrow(column) for _, column in frame.items()]
+    types: dict[str, ColumnType] = {}
+    keep_na = []
+    for name, column in zip(names, columns):
+        is_category = pa.types.is_dictionary(column.type)
+        if is_category or column.type in (pa.string(), pa.large_string()):
+            texts = pc.unique(column).cast(pa.string())
+            if is_category or pc.all(pc.utf8_is_decimal(texts)).as_py():
+                types[name] = "text"
+            if pc.any(pc.equal(texts, "NA")).as_py():
+                keep_na.append(name)
+    sink = io.BytesIO()
+    repeating = [name for name, column in zip(names, columns) if not pa.types.is_floating(column.type)]
+    pq.write_table(pa.table(columns, names=names), sink, use_dictionary=repeating, write_statistics=False)
+    return Packed(sink.getvalue(), types, keep_na)
+
+
+def with_named_index(frame: "DataFrame") -> "DataFrame":
+    """An index with a name is data, and becomes a column."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
+def _arrow(column: "Series") -> "pa.Array":
+    """Mixed types, and pandas' own, such as the intervals of `pd.cut`, go as text."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(column, from_pandas=True)
+        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return array
+    return pa.array(column.map(str, na_action="ignore"), from_pandas=True)
