@@ -13,7 +13,6 @@ from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import sqlalchemy as sa
 
 from olserve.context import Context
 from olserve.datasets.arrays import contiguous, in_open_form, type_of
@@ -21,9 +20,8 @@ from olserve.datasets.cache import PartCache
 from olserve.datasets.profiles import profile
 from olserve.datasets.reading import FileFormat
 from olserve.datasets.schemas import ColumnProfile, DatasetSummary, StepReport
-from olserve.storage import tables
 from olserve.storage.catalog import Draft
-from olserve.storage.parts import Part, part_keys, read_part
+from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
 from olserve.storage.resources import Resource
 from olserve.web.resources import Reference
 from olserve_core.errors import Notice
@@ -63,8 +61,7 @@ def open_dataset(context: Context, dataset: Resource) -> pa.Table:
 
 
 def tidy_cache(context: Context) -> None:
-    with context.db.read() as connection:
-        stored = set(connection.scalars(sa.select(tables.parts.c.key).where(tables.parts.c.segment == 0)))
+    stored = all_part_keys(context.db)
     context.shared(PartCache).trim(stored.intersection)
     # A removed file keeps its room while it is mapped. Opening again also marks a copy as recently used.
     context.shared(_OpenTables).open.cache_clear()

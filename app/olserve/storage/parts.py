@@ -57,6 +57,11 @@ def part_keys(db: Database, resource: Resource) -> list[str]:
     return keys
 
 
+def all_part_keys(db: Database) -> set[str]:
+    with db.read() as connection:
+        return set(connection.scalars(sa.select(parts.c.key).where(parts.c.segment == 0).distinct()))
+
+
 def keys_in(connection: sa.Connection, bundle: str) -> list[str]:
     query = sa.select(parts.c.key).where(parts.c.bundle == bundle, parts.c.segment == 0)
     return sorted(connection.scalars(query))
