@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import msgspec
+import numpy as np
 
 from olserve.context import Context
 from olserve.storage.parts import Part, read_part
 from olserve.storage.resources import Resource
+from olserve_core.design.rows import spread_over
 from olserve_core.validation.study import pack, unpack
 from olserve_core.validation.validating import HeldOut, Observation
 
@@ -33,3 +35,14 @@ def read(context: Context, validation: Resource, start: int, stop: int) -> list[
         part = unpack(read_part(context.db, validation, f"observations/{first}"), HeldOut)
         records += part[max(start - first, 0) : stop - first].records()
     return records
+
+
+def sample(context: Context, validation: Resource, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The actual and predicted values of up to `most` rows, spread over them all."""
+    positions, pairs = spread_over(np.arange(count(validation)), most), [np.empty((2, 0))]
+    for first in np.unique(positions - positions % _PART_ROWS).tolist():
+        part = unpack(read_part(context.db, validation, f"observations/{first}"), HeldOut)
+        inside = positions[(positions >= first) & (positions < first + _PART_ROWS)] - first
+        pairs.append(np.array([part.actual[inside], part.predicted[inside]]))
+    actual, predicted = np.hstack(pairs)
+    return actual, predicted
