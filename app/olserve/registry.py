@@ -7,6 +7,7 @@ from olserve.feature import Feature
 from olserve.models import routes as models
 from olserve.predictions import open_inference
 from olserve.predictions import routes as predictions
+from olserve.reports import routes as reports
 from olserve.selections import routes as selections
 from olserve.validations import routes as validations
 from olserve.web import aliases, status
@@ -20,6 +21,7 @@ FEATURES: list[Feature] = [
     evaluations.FEATURE,
     open_inference.FEATURE,
     validations.FEATURE,
+    reports.FEATURE,
     aliases.FEATURE,
     status.FEATURE,
 ]

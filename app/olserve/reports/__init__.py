@@ -1,0 +1,1 @@
+"""Pages for people: the overview, and a report on each model and study."""
