@@ -9,7 +9,7 @@ from typing import Literal
 
 from olserve_core.fitting.summary import defined
 
-CHANCE = 1e-4
+CHANCE = 2e-4
 """How often each check may cry wolf at a model that is right."""
 MOST_LISTED = 10
 

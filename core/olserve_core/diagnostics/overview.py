@@ -13,6 +13,7 @@ from olserve_core.diagnostics.term_faults import term_faults
 from olserve_core.errors import Notice, listing
 from olserve_core.fitting.summary import defined
 from olserve_core.model import Model
+from olserve_core.parallel import single_threaded_blas
 from olserve_core.table import Data
 
 
@@ -36,6 +37,7 @@ def diagnose(model: Model, data: Data) -> Diagnostics:
     return diagnose_rows(Influence(model, data))
 
 
+@single_threaded_blas()
 def diagnose_rows(rows: Influence) -> Diagnostics:
     """As `diagnose`, for a caller that already has the rows' influence."""
     model, bend = rows.model, find_bend(rows)

@@ -7,7 +7,7 @@ from scipy import special
 
 from olserve_core.diagnostics.assumptions import Assumptions, Bend, shape_of
 from olserve_core.diagnostics.finding import CHANCE, Finding, finding
-from olserve_core.diagnostics.patterns import Pattern, find_patterns
+from olserve_core.diagnostics.patterns import Pattern, find_patterns, is_broad
 from olserve_core.diagnostics.rows import Influence, lowest
 from olserve_core.errors import row_numbers
 from olserve_core.formula import Name, quote
@@ -27,8 +27,8 @@ def residual_faults(rows: Influence, tests: Assumptions, bend: Bend) -> Iterator
         return
     patterns, influential = find_patterns(rows), _influential_positions(rows)
     yield from _influential_rows(rows, influential)
-    yield from _unequal_spread(rows, tests, patterns)
     yield from _curvature(rows, tests, bend, patterns)
+    yield from _unequal_spread(rows, tests, patterns)
     yield from _autocorrelation(rows, tests)
     yield from _heavy_tails(rows, tests, influential)
 
@@ -60,11 +60,12 @@ def _influential_rows(rows: Influence, positions: np.ndarray) -> Iterator[Findin
 
 
 def _unequal_spread(rows: Influence, tests: Assumptions, patterns: list[Pattern]) -> Iterator[Finding]:
-    clear = [p for p in patterns if p.spread >= _LOG_SPREAD[0] and _beyond_chance(p, p.spread_p, patterns)]
+    large = [p for p in patterns if p.log_spread >= _LOG_SPREAD[0]]
+    clear = [p for p in large if p.spread.p_value < CHANCE / (len(patterns) if p.column else 1)]
     if not clear:
         return
     # The fitted values say most about the remedy, so a column must beat them by a margin.
-    worst = max(clear, key=lambda p: p.spread * (1 if p.column else 1.5))
+    worst = max(clear, key=lambda p: p.log_spread * (1 if p.column else 1.5))
     verb = {1: "grows with", -1: "shrinks with", 0: "changes with"}[worst.trend]
     subject = quote(worst.column) if worst.column else f"the fitted {rows.design.layout.blueprint.response}"
     steps = _log_step(rows) if worst.column is None and worst.trend > 0 else []
@@ -73,12 +74,12 @@ def _unequal_spread(rows: Influence, tests: Assumptions, patterns: list[Pattern]
         steps.append(f'refit with "covariance": "{kind}" for standard errors that allow for it')
     yield finding(
         "unequal_spread",
-        worst.spread > _LOG_SPREAD[1],
+        worst.log_spread > _LOG_SPREAD[1],
         f"Residual spread {verb} {subject}, by a factor of {worst.ratio:.1f}. Classical standard errors and "
         "intervals assume that the variance is constant.",
         {
             "spread_ratio": worst.ratio,
-            "p_value": worst.spread_p,
+            "p_value": worst.spread.p_value,
             "breusch_pagan": tests.breusch_pagan.statistic,
         },
         steps + _calibration_step(rows),
@@ -87,29 +88,17 @@ def _unequal_spread(rows: Influence, tests: Assumptions, patterns: list[Pattern]
 
 
 def _curvature(rows: Influence, tests: Assumptions, bend: Bend, patterns: list[Pattern]) -> Iterator[Finding]:
-    share = 1 - bend.rss / rows.solution.rss
-    # Unequal spread or one wild row can trip RESET, but neither makes these products agree in sign.
-    products = bend.explained * rows.pearson
-    broad = products.sum() > min(4, 0.35 * len(rows) ** 0.5) * np.linalg.norm(products)
-    bent = (
-        share >= _CURVED_SHARE[0]
-        and tests.reset.p_value is not None
-        and tests.reset.p_value < CHANCE
-        and broad
-    )
-    clear = [
-        p
-        for p in patterns
-        if p.column
-        and p.ordered
-        and p.shift >= _CURVED_SHARE[0]
-        and (p.shift_p < 0.01 / len(patterns) if bent else _beyond_chance(p, p.shift_p, patterns))
-    ]
+    share, p_value = 1 - bend.rss / rows.solution.rss, tests.reset.p_value
+    bent = share >= _CURVED_SHARE[0] and p_value is not None and p_value < CHANCE
+    bent = bent and is_broad(bend.explained, rows.pearson / rows.solution.rss)
+    curved = [p for p in patterns if p.column and p.ordered and p.mean.share >= _CURVED_SHARE[0]]
+    # Once RESET has shown a curve, less proof is needed to name its column.
+    clear = [p for p in curved if p.mean.p_value < (0.01 if bent else CHANCE) / len(patterns)]
     if not (bent or clear):
         return
-    worst = max(clear, key=lambda p: p.shift, default=None)
+    worst = max(clear, key=lambda p: p.mean.share, default=None)
     column = worst.column if worst else None
-    share = max(share if bent else 0, worst.shift if worst else 0)
+    share = max(share if bent else 0, worst.mean.share if worst else 0)
     yield finding(
         "curvature",
         share > _CURVED_SHARE[1],
@@ -172,11 +161,6 @@ def _heavy_tails(rows: Influence, tests: Assumptions, influential: np.ndarray) -
 def _plainly_skewed(skewness: float, n: int) -> bool:
     """Five standard errors, with a margin for the slow approach to normality."""
     return abs(skewness) >= max(_SKEWNESS[0], 5 * (6 / n) ** 0.5)
-
-
-def _beyond_chance(pattern: Pattern, p_value: float, patterns: list[Pattern]) -> bool:
-    """The fitted values are the first suspect, and the columns share as much chance between them."""
-    return p_value < CHANCE / (len(patterns) if pattern.column else 1)
 
 
 def _terms_with(rows: Influence, column: str | None) -> list[str]:

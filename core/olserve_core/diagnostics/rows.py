@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 from scipy import special
 
+from olserve_core.design import Block
 from olserve_core.errors import InputError, Notice, row_numbers
 from olserve_core.fitting.coordinates import Coordinates, root_weights
 from olserve_core.fitting.summary import t_quantile
 from olserve_core.model import Model
+from olserve_core.parallel import single_threaded_blas
 from olserve_core.table import Data
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ def influence(model: Model, data: Data) -> "Influence":
 class Influence:
     """Arrays with an entry for each row of the fit, on the model's scale. What is undefined is not finite."""
 
+    @single_threaded_blas()
     def __init__(self, model: Model, data: Data) -> None:
         self.model, self.solution, self.design = model, model.solution, model.design(data)
         solution, gram = self.solution, self.solution.gram
@@ -116,16 +119,21 @@ class Influence:
     def dfbetas_names(self) -> list[str]:
         return [self.design.layout.names[column] for column in self.solution.kept]
 
+    @single_threaded_blas()
     def dfbetas(self, positions: np.ndarray) -> np.ndarray:
         """A column for each estimated coefficient: how far the row moves it, in standard errors."""
         solution = self.solution
         root = solution.unshift(solution.inverse)[solution.kept]
         root /= np.linalg.norm(root, axis=1, keepdims=True)
-        size = self.studentized[positions] / np.sqrt(self._slack[positions])
-        changes = self.design.take(positions).times(solution.inverse, solution.gram.shift) @ root.T
-        with np.errstate(invalid="ignore"):
-            changes *= (size if self.scale is None else size * self.scale[positions])[:, None]
-        return changes
+        sizes = self.studentized[positions] / np.sqrt(self._slack[positions])
+        sizes *= 1 if self.scale is None else self.scale[positions]
+
+        def changes(block: Block) -> np.ndarray:
+            result = block.times(solution.inverse) @ root.T
+            with np.errstate(invalid="ignore"):
+                return np.multiply(result, sizes[block.positions, None], out=result)
+
+        return self.design.take(positions).each_row(changes, solution.gram.shift, solution.rank)
 
     def ranked(self, measure: Measure, descending: bool, start: int, stop: int) -> np.ndarray:
         """A stretch of the positions in sorted order. Ties keep row order, and what is undefined is last."""

@@ -12,6 +12,7 @@ from olserve_core.fitting import Solution, residuals, solve
 from olserve_core.fitting.coordinates import project, remainders
 from olserve_core.fitting.summary import defined
 from olserve_core.model import Model
+from olserve_core.parallel import single_threaded_blas
 from olserve_core.table import Data
 
 
@@ -33,6 +34,7 @@ class Anova:
     warnings: tuple[Notice, ...]
 
 
+@single_threaded_blas()
 def anova(model: Model, type: int = 1) -> Anova:
     """Type 1 adds the terms in order, as R's `anova` does.
 
@@ -78,7 +80,8 @@ def _after_the_others(model: Model, term: TermColumns) -> tuple[int, float]:
     for other in model.layout.terms:
         if len(other.term.variables) > len(key) and key < other.term.key:
             higher[other.columns] = True
-    if _frees_an_alias(solution, higher) or _frees_an_alias(solution, higher | own):
+    is_wide = 2 * (higher | own).sum() > solution.rank  # then refitting is the quicker way
+    if is_wide or _frees_an_alias(solution, higher) or _frees_an_alias(solution, higher | own):
         columns = model.layout.columns_of()
         return _share(solve(solution.gram, np.append(columns[~(higher | own)[columns]], term.columns)), term)
     # Leaving columns out loses the part of the effects that lies along their rows of R⁻¹.

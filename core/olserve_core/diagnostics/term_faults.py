@@ -1,11 +1,12 @@
 """Faults in the choice of terms, whatever the response."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
 
+from olserve_core.auto.profile import Profile
+from olserve_core.auto.screening import is_identifier, is_named_as_id
 from olserve_core.design import TermColumns
 from olserve_core.design.rows import spread_over
 from olserve_core.diagnostics.collinearity import log_gvif
@@ -13,16 +14,13 @@ from olserve_core.diagnostics.finding import CHANCE, Finding, finding
 from olserve_core.diagnostics.rows import Influence
 from olserve_core.errors import listing, row_numbers
 from olserve_core.fitting import solve
-from olserve_core.formula import Name
+from olserve_core.formula import quote
 from olserve_core.model import Model
 
 _VIF = 10.0, 100.0
 """The least that is reported, and what is serious."""
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(p?id|uuid|guid|key|sku)$|^id[\W_]|^(no|row|index|unnamed: 0)$)|[a-z]I[dD]$"
-)
 _SAMPLE = 2000
-_MOST_VALUES_OF_A_SCALE = 12
+_MOST_LEVELS_OF_A_SCALE = 12
 
 
 def term_faults(rows: Influence) -> Iterator[Finding]:
@@ -34,18 +32,15 @@ def term_faults(rows: Influence) -> Iterator[Finding]:
 def _identifiers(rows: Influence) -> Iterator[Finding]:
     """A slope on whole numbers that are named like an id, or a factor with a level for most rows."""
     design, shares = rows.design, {}
+    sample = spread_over(design.rows, _SAMPLE)
     for variable in design.layout.variables:
-        if variable.levels is not None:
-            if len(variable.levels) > max(0.8 * len(rows), _MOST_VALUES_OF_A_SCALE):
-                shares[variable.node.text] = len(variable.levels) / len(rows)
-            continue
-        for name in filter(_ID_NAME.search, variable.inputs):
-            column = design.source.table[name]
-            values = column.values[spread_over(design.rows, _SAMPLE)]
-            distinct = np.unique(values)
-            many = len(distinct) > min(_MOST_VALUES_OF_A_SCALE, 0.8 * len(values))
-            if column.type == "number" and many and not (distinct % 1 > 0).any():
-                shares[Name.of(name).text] = len(distinct) / len(values)
+        if variable.levels is None:
+            for name in variable.inputs:
+                profile = Profile(name, design.source.table[name].take(sample))
+                if is_named_as_id(profile) and is_identifier(profile):
+                    shares[quote(name)] = len(profile.distinct) / len(sample)
+        elif len(variable.levels) > max(0.8 * len(rows), _MOST_LEVELS_OF_A_SCALE):
+            shares[variable.node.text] = len(variable.levels) / len(rows)
     for text, share in shares.items():
         yield finding(
             "identifier",

@@ -6,8 +6,10 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 from olserve_core import InputError, anova, diagnose, effects, fit, influence
+from olserve_core.diagnostics.durbin_watson import durbin_watson
 from olserve_core.diagnostics.rows import lowest
 from tests.tables import flats
 
@@ -141,14 +143,21 @@ def test_collinear_columns_cost_no_digits(covariance, n, n_levels):
     np.testing.assert_allclose(raw.coefficients.t_value[3:], orthogonal.coefficients.t_value[3:], rtol=1e-7)
 
 
-@pytest.mark.parametrize("formula", ["y ~ x * f + k", "y ~ 0 + f + k + x + I(2 * x)", "y ~ 0 + f:k"])
-@pytest.mark.parametrize("group", ["host", "city"])
-def test_wide_factors_agree_with_dense_algebra(formula, group):
+@pytest.mark.parametrize(
+    ("formula", "n_levels", "group"),
+    [
+        ("y ~ x * f + k", 40, "host"),
+        ("y ~ 0 + f + k + x + I(2 * x)", 80, "city"),
+        ("y ~ 0 + f:k", 16, "host"),
+        ("y ~ x + f", 2, "city"),
+    ],
+)
+def test_many_rows_and_levels_agree_with_dense_algebra(formula, n_levels, group):
     rng, n = np.random.default_rng(1), 36_000
     data = pd.DataFrame(
         {
             "x": rng.normal(3, 1, n),
-            "f": rng.integers(80 if "+" in formula[6:] else 16, size=n).astype(str),
+            "f": rng.integers(n_levels, size=n).astype(str),
             "k": rng.integers(6, size=n).astype(str),
             "w": rng.uniform(0.5, 2, n),
             "host": rng.integers(9000, size=n),
@@ -165,6 +174,16 @@ def test_wide_factors_agree_with_dense_algebra(formula, group):
     scaling = len(sums) / (len(sums) - 1) * (n - 1) / model.fit.df_residual
     errors = np.sqrt(scaling * np.square(sums @ bread).sum(axis=0))
     np.testing.assert_allclose(model.coefficients.std_error.dropna(), errors, rtol=1e-8)
+    assert durbin_watson(rows)[1] == pytest.approx(dense_durbin_watson(x, bread, rows.pearson), rel=1e-7)
+
+
+def dense_durbin_watson(x, bread, residuals):
+    (n, p), statistic = x.shape, np.square(np.diff(residuals)).sum() / np.square(residuals).sum()
+    ax = -np.diff(np.pad(x, ((1, 1), (0, 0)), "edge"), 2, axis=0)
+    inner = x.T @ ax @ bread
+    mean = (2 * (n - 1) - np.trace(inner)) / (n - p)
+    square = 2 * (3 * n - 4) - 2 * np.trace(ax.T @ ax @ bread) + np.trace(inner @ inner)
+    return ndtr((statistic - mean) / np.sqrt(2 * (square / (n - p) - mean**2) / (n - p + 2)))
 
 
 @pytest.mark.parametrize("seed", range(5))
