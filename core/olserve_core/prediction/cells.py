@@ -1,12 +1,14 @@
 """Reading the fields of rows to be priced into a program's feeds."""
 
+import struct
 from array import array
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, cycle, groupby, repeat
+from itertools import cycle, groupby, repeat
 from math import inf, nan
 
+import msgspec
 import numpy as np
 
 from olserve_core.design import Input, Layout
@@ -22,6 +24,11 @@ ABSENT, INVALID = inf, -inf
 
 _NOT_SENT = object()
 _MEMO_SIZE, _MEMO_TEXT = 4096, 100
+_FEW_ROWS = 16
+_NUMBERS, _TEXTS = list[float], list[str]
+
+_Values = Callable[[str], Sequence[object]]
+"""A field's value in every row, given its name."""
 
 
 @dataclass(slots=True)
@@ -53,10 +60,31 @@ class FieldReader(dict[str, float]):
         cell = _read(value, self.known)
         return self.numbers.get(cell, len(self.numbers)) if isinstance(cell, str) else cell
 
+    def many(self, values: Sequence[object]) -> bytes:
+        """As packed floats. Values that are all numbers, or all text, are checked without a Python loop."""
+        try:
+            if self.known.type == "number" and values and type(values[0]) is not str:
+                return struct.pack(f"{len(values)}d", *msgspec.convert(values, _NUMBERS))
+            return struct.pack(f"{len(values)}d", *map(self.__getitem__, msgspec.convert(values, _TEXTS)))
+        except (msgspec.ValidationError, OverflowError):
+            return _read_each(values, repeat((self.plain, self))).tobytes()
+
     def column(self, column: Column) -> np.ndarray:
         if column.type == self.known.type != "text":
             return np.where(column.values == ABSENT, INVALID, column.values)
         return _converted(column, self.read)
+
+
+def _read_each(values: Iterable[object], fields: Iterable[tuple[tuple[type, ...], FieldReader]]) -> array:
+    """Each field comes with the types that it takes as they are."""
+    numbers: list = [
+        value if type(value) in plain else field[value] if type(value) is str else field.read(value)
+        for value, (plain, field) in zip(values, fields)
+    ]
+    try:
+        return array("d", numbers)
+    except OverflowError:
+        return array("d", [INVALID if type(x) is int and abs(x) > MAX_MAGNITUDE else x for x in numbers])
 
 
 def _read(value: object, known: Input) -> float | str:
@@ -90,9 +118,15 @@ class Reader:
         self._tests = {name: [(feed.test, feed.argument) for feed in group] for name, group in tested}
 
     def rows(self, rows: Sequence[Mapping[str, object]]) -> Cells:
-        flat = [row.get(name, _NOT_SENT) for row in rows for name in self._names]
-        feeds = self._feeds(flat, len(rows), lambda name: [row.get(name, _NOT_SENT) for row in rows])
-        return Cells(feeds, lambda row, name: rows[row].get(name), rows.__getitem__)
+        def values(name: str) -> Sequence[object]:
+            return [row.get(name, _NOT_SENT) for row in rows]
+
+        if len(rows) <= _FEW_ROWS:  # then the cost of starting on a column outweighs that of its cells
+            flat = [row.get(name, _NOT_SENT) for row in rows for name in self._names]
+            own = np.ndarray((len(rows), len(self._names)), buffer=_read_each(flat, cycle(self._fields)))
+        else:
+            own = self._by_column(len(rows), values)
+        return Cells(self._with_answers(own, values), lambda row, name: rows[row].get(name), rows.__getitem__)
 
     def columns(self, columns: Mapping[str, Sequence[object]]) -> Cells:
         lengths = {name: len(values) for name, values in columns.items()}
@@ -107,7 +141,7 @@ class Reader:
         def values(name: str) -> Sequence[object]:
             return columns.get(name) or [_NOT_SENT] * n
 
-        feeds = self._feeds(list(chain.from_iterable(zip(*map(values, self._names)))), n, values)
+        feeds = self._with_answers(self._by_column(n, values), values)
         return Cells(feeds, lambda row, name: columns[name][row], lambda row: columns)
 
     def table(self, data: Data) -> Cells:
@@ -124,23 +158,16 @@ class Reader:
             np.ascontiguousarray(feeds), lambda row, name: _cell(table[name], row), lambda row: table.names
         )
 
-    def _feeds(self, flat: list, n: int, values: Callable[[str], Sequence[object]]) -> np.ndarray:
-        """`flat` holds the values of the columns' own feeds, row after row."""
-        numbers = [
-            value if type(value) in plain else field[value] if type(value) is str else field.read(value)
-            for value, (plain, field) in zip(flat, cycle(self._fields))
-        ]
-        try:
-            packed = array("d", numbers)
-        except OverflowError:
-            packed = array(
-                "d", [INVALID if type(x) is int and abs(x) > MAX_MAGNITUDE else x for x in numbers]
-            )
-        feeds = np.ndarray((n, len(self._names)), buffer=packed)
-        if not self._tests:
-            return feeds
+    def _by_column(self, n: int, values: _Values) -> np.ndarray:
+        packed = b"".join(field.many(values(name)) for name, (_, field) in zip(self._names, self._fields))
+        return np.frombuffer(packed).reshape(len(self._names), n).T.copy()
+
+    def _with_answers(self, own: np.ndarray, values: _Values) -> np.ndarray:
+        """Add the feeds that test text to the columns' own."""
+        if not (self._tests and len(own)):
+            return own
         answers = [list(map(self._answer, repeat(name), values(name))) for name in self._tests]
-        return np.concatenate([feeds, *answers], axis=1)
+        return np.concatenate([own, *answers], axis=1)
 
     def _answer(self, name: str, value: object) -> list[float]:
         cell, tests = _read(value, self._inputs[name]), self._tests[name]
