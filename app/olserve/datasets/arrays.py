@@ -51,13 +51,14 @@ def _open_form(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _in_order(text: pa.DictionaryArray) -> pa.DictionaryArray:
-    """With sorted levels, and none that no row has: a filtered dataset must not keep what it left out."""
+    """With sorted, distinct levels that all have rows: a filtered dataset keeps nothing that it left out."""
     used = np.zeros(len(text.dictionary), bool)
     used[text.indices.drop_null().to_numpy()] = True
     kept = np.flatnonzero(used)
     kept = kept[pc.sort_indices(text.dictionary.take(kept)).to_numpy()]
+    levels, is_new = text.dictionary.take(kept), np.ones(len(kept), bool)
+    is_new[1:] = pc.not_equal(levels[1:], levels[:-1])
     recode = np.zeros(len(used), np.int32)
-    recode[kept] = np.arange(len(kept))
-    return pa.DictionaryArray.from_arrays(
-        pa.array(recode).take(text.indices), text.dictionary.take(kept), safe=False
-    )
+    recode[kept] = np.cumsum(is_new, dtype=np.int32) - 1
+    levels = levels if is_new.all() else levels.filter(is_new)
+    return pa.DictionaryArray.from_arrays(pa.array(recode).take(text.indices), levels, safe=False)

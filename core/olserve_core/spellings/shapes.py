@@ -16,6 +16,7 @@ LONGEST = 400
 FEW_CELLS = 32
 """Up to this many cells, a Python loop is faster than a chain of Arrow calls."""
 
+_SLICE = 2**16
 _MASKED = re.compile(r"[1-8]|(?<=[0-9])0")
 
 
@@ -32,23 +33,31 @@ def buffers_of(texts: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Shapes:
-    """Cells, none of them null, grouped by shape."""
+    """Cells, none of them null, in groups of one shape."""
 
     def __init__(self, texts: pa.StringArray) -> None:
         self.texts = texts
-        data, bounds = buffers_of(texts)
-        is_digit = (data >= ord("0")) & (data <= ord("9"))
-        follows_digit = np.append(False, is_digit)
-        follows_digit[bounds] = False
-        masked = np.where(is_digit & (follows_digit[:-1] | (data != ord("0"))), np.uint8(ord("9")), data)
-        shapes = pa.StringArray.from_buffers(len(texts), pa.py_buffer(bounds), pa.py_buffer(masked))
-        encoded = shapes.dictionary_encode()
-        self.shapes = [shape if len(shape) <= LONGEST else "" for shape in encoded.dictionary.to_pylist()]
-        codes = encoded.indices.to_numpy()
-        self._order = np.argsort(codes.astype(np.min_scalar_type(len(self.shapes))), kind="stable")
-        self._ends = np.cumsum(np.bincount(codes)).tolist()
+        self._groups = [
+            (shape, positions + np.int32(start))
+            for start in range(0, len(texts), _SLICE)
+            for shape, positions in _grouped(texts[start : start + _SLICE])
+        ]
 
     def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Each shape, with the positions of its cells."""
-        for shape, start, end in zip(self.shapes, [0, *self._ends], self._ends):
-            yield shape, self._order[start:end]
+        """Each group's shape, and the positions of its cells. A common shape has several groups."""
+        return iter(self._groups)
+
+
+def _grouped(texts: pa.StringArray) -> Iterator[tuple[str, np.ndarray]]:
+    data, bounds = buffers_of(texts)
+    is_digit = (data >= ord("0")) & (data <= ord("9"))
+    follows_digit = np.append(False, is_digit)
+    follows_digit[bounds] = False
+    masked = np.where(is_digit & (follows_digit[:-1] | (data != ord("0"))), np.uint8(ord("9")), data)
+    shapes = pa.StringArray.from_buffers(len(texts), pa.py_buffer(bounds), pa.py_buffer(masked))
+    encoded = shapes.dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    order = np.argsort(codes.astype(np.uint16), kind="stable").astype(np.int32)
+    ends = np.cumsum(np.bincount(codes)).tolist()
+    for shape, start, end in zip(encoded.dictionary.to_pylist(), [0, *ends], ends):
+        yield shape if len(shape) <= LONGEST else "", order[start:end]

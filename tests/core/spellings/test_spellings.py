@@ -137,7 +137,7 @@ def test_a_column_and_a_single_cell_are_read_alike(cells, mark, day_first):
     texts = [tidy(cell) for cell in cells]
     shapes = Shapes(tidy_all(pa.array(cells * (FEW_CELLS + 1))))
     assert shapes.texts[: len(texts)].to_pylist() == texts
-    assert set(shapes.shapes) == set(map(shape_of, texts))
+    assert {shape for shape, _ in shapes} == set(map(shape_of, texts))
     for text, number, days in zip(texts, read_numbers(shapes, mark), read_dates(shapes, day_first)):
         form = number_form(shape_of(text))
         alone = read_number(text, form, mark) if form and mark in form.groups else math.nan

@@ -14,13 +14,15 @@ from olserve_core.spellings.shapes import buffers_of
 from olserve_core.spellings.words import EXACT_INTEGERS, NO_VALUE, PADDING, tidy_all
 
 _NO_VALUE = pa.array(sorted(NO_VALUE))
+_PLAIN_BYTES = "".join([*NO_VALUE, "0123456789+-.,eE "]).encode()
 _NULL_TEXT = pa.scalar(None, pa.string())
+_WORTH_MERGING = 2**18
 _INTEGER_TYPES = (np.int8, np.int16, np.int32)
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A column as its distinct texts. A blank cell is the empty text."""
+    """A column as codes into texts, which are distinct unless they are very many. A blank cell is ""."""
 
     texts: pa.StringArray
     codes: np.ndarray
@@ -31,12 +33,12 @@ def narrowed(values: np.ndarray) -> pa.Array:
     """Floats, NaN if missing, in the smallest type that holds them exactly: a flag takes one byte."""
     if not (values[:8] % 1 > 0).any():
         missing = np.isnan(values)
-        whole = np.where(missing, 0, values)
-        largest = np.abs(whole).max(initial=0)
+        mask, whole = (missing, np.where(missing, 0, values)) if missing.any() else (None, values)
+        largest = max(whole.max(initial=0), -whole.min(initial=0))
         for kind in _INTEGER_TYPES:
             if largest <= np.iinfo(kind).max:
                 integers = whole.astype(kind)
-                return pa.array(integers, mask=missing) if (integers == whole).all() else pa.array(values)
+                return pa.array(integers, mask=mask) if (integers == whole).all() else pa.array(values)
     return pa.array(values)
 
 
@@ -74,11 +76,15 @@ class Collector:
 
     def cells(self) -> Cells:
         chunks, self._chunks = self._chunks, []
-        merged = tidy_all(pa.concat_arrays([chunk.dictionary for chunk in chunks])).dictionary_encode()
-        recode = merged.indices.to_numpy().astype(np.min_scalar_type(len(merged.dictionary)))
+        texts = pa.concat_arrays([chunk.dictionary for chunk in chunks])
+        recode = np.arange(len(texts), dtype=np.uint32)
+        if len(texts) <= _WORTH_MERGING:
+            merged = texts.dictionary_encode()
+            texts, recode = merged.dictionary, merged.indices.to_numpy()
+        recode = recode.astype(np.min_scalar_type(len(texts)), copy=False)
         starts = np.cumsum([0] + [len(chunk.dictionary) for chunk in chunks])
-        codes = np.concatenate([recode[at:][chunk.indices.to_numpy()] for at, chunk in zip(starts, chunks)])
-        return Cells(merged.dictionary, codes, np.bincount(codes, minlength=len(merged.dictionary)))
+        codes = np.concatenate([recode[at:].take(chunk.indices) for at, chunk in zip(starts, chunks)])
+        return Cells(texts, codes, np.bincount(codes, minlength=len(texts)).astype(np.int32))
 
     def _plain_numbers(self, chunk: pa.Array) -> np.ndarray | None:
         if pa.types.is_dictionary(chunk.type):
@@ -94,6 +100,8 @@ class Collector:
     def _parse(self, chunk: pa.StringArray) -> pa.Array | None:
         """Arrow's parser, for cells that the grammar would read in the same way."""
         data = buffers_of(chunk)[0].tobytes()
+        if data[:256].translate(None, _PLAIN_BYTES):
+            return None
         only_digits = self._only_digits and (data.isdigit() or not data)
         if b" " in data:
             chunk = pc.utf8_trim(chunk, PADDING)
@@ -131,7 +139,7 @@ def _encoded(chunk: pa.Array) -> pa.DictionaryArray:
     texts = encoded.dictionary
     if pa.types.is_floating(texts.type):
         texts = pa.array(map(cell_text, texts.to_pylist()), pa.string())
-    texts = pa.concat_arrays([texts.cast(pa.string()).fill_null(""), pa.array([""])])
+    texts = pa.concat_arrays([tidy_all(texts.cast(pa.string()).fill_null("")), pa.array([""])])
     codes = encoded.indices.cast(pa.int32()).fill_null(len(texts) - 1).to_numpy()
     return pa.DictionaryArray.from_arrays(codes.astype(np.min_scalar_type(len(texts))), texts, safe=False)
 
@@ -168,7 +176,14 @@ def _add_all(work: list[tuple[Collector, pa.Array]], first_row: int) -> None:
         collector.add(chunk, first_row)
 
 
+def _all_start_visibly(chunk: pa.StringArray) -> bool:
+    data, bounds = buffers_of(chunk)
+    return bool(np.diff(bounds).all() and (data[bounds[:-1]].view(np.int8) > ord(" ")).all())
+
+
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if batch.column(0).type == pa.string() and _all_start_visibly(batch.column(0)):
+        return batch
     blank = np.ones(len(batch), bool)
     for column in batch.columns:
         if column.type == pa.string():

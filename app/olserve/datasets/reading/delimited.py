@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, name_columns
-from olserve.datasets.reading.source import Limits, Source, from_start, unreadable
-from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text, scratch_file
+from olserve.datasets.reading.source import Limits, Source, unreadable
+from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
 from olserve.errors import TooLarge
 from olserve_core.spellings.words import PADDING
 
@@ -40,10 +39,8 @@ class _Body:
     first_line: int
 
 
-def open_delimited(
-    path: Path, delimiter: str | None, encoding: str, limits: Limits, cleanup: ExitStack
-) -> Source:
-    with from_start(path) as file:
+def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Limits) -> Source:
+    with path.open("rb") as file:
         start = file.read(BLOCK_BYTES)
         if start.count(b"\n") < 10 * SAMPLE_ROWS:
             start += file.read(_SAMPLE_BYTES - BLOCK_BYTES)
@@ -58,9 +55,7 @@ def open_delimited(
     delimiter = delimiter or _find_delimiter(lines)
     rows, ends = _first_rows(lines, delimiter)
     if f'{delimiter} "' in text[: ends[-1]] and _has_padded_quotes(lines, delimiter, rows):
-        return open_delimited(
-            _without_padding(path, delimiter, cleanup), delimiter, encoding, limits, cleanup
-        )
+        return open_delimited(_without_padding(path, delimiter), delimiter, encoding, limits)
     limits.check_shape(0, max(map(len, rows), default=0))
     position, warnings = find_header(rows)
     above = sample[: len(sample) - len(text) + ends[position + 1]]
@@ -117,9 +112,9 @@ def _has_padded_quotes(lines: io.StringIO, delimiter: str, rows: list[Row]) -> b
     return any([c.strip() for c in a] != [c.strip() for c in b] for a, b in zip(rows, unpadded))
 
 
-def _without_padding(path: Path, delimiter: str, cleanup: ExitStack) -> Path:
-    target = scratch_file(cleanup)
-    old = io.TextIOWrapper(from_start(path), "utf-8-sig", "surrogateescape", newline="")
+def _without_padding(path: Path, delimiter: str) -> Path:
+    target = path.with_name(f"{path.name}-unpadded")
+    old = path.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
     with old, target.open("w", encoding="utf-8", errors="surrogateescape", newline="") as new:
         rows = csv.reader(old, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:

@@ -19,6 +19,7 @@ from olserve_core.spellings.words import BOOLEANS, EXACT_INTEGERS, MISSING, NO_V
 from olserve_core.table import Column, Reading, to_arrow
 
 _SAMPLE_SIZE = 100
+_LONGEST_USUAL = 50
 _MANY_LEVELS = 10
 
 
@@ -57,9 +58,8 @@ class Draft:
         if self.type == "number":
             return self._as_numbers(mark)
         if self.type == "date":
-            ordered = any(form.needs_order for shape in self._shapes.shapes if (form := date_form(shape)))
             return self._checked(
-                self._dates[bool(day_first)], Spelling(day_first=day_first if ordered else None)
+                self._dates[bool(day_first)], Spelling(day_first=day_first if self._needs_order else None)
             )
         truths = np.array([*TRUTHS.values(), np.nan])
         positions = pc.index_in(pc.ascii_lower(self._cells.texts), pa.array(list(TRUTHS))).fill_null(-1)
@@ -76,7 +76,12 @@ class Draft:
     @cached_property
     def _dates(self) -> tuple[np.ndarray, np.ndarray]:
         """The cells with the month first, and with the day first."""
-        return read_dates(self._shapes, False), read_dates(self._shapes, True)
+        month_first = read_dates(self._shapes, False)
+        return month_first, read_dates(self._shapes, True) if self._needs_order else month_first
+
+    @cached_property
+    def _needs_order(self) -> bool:
+        return any(form.needs_order for shape, _ in self._shapes if (form := date_form(shape)))
 
     def _rows(self, which: np.ndarray) -> int:
         return int(self._cells.counts[which].sum())
@@ -101,11 +106,13 @@ class Draft:
         """Spares free text the full scan. A column that `_is_meant` would accept cannot pass for words."""
         sample = np.flatnonzero(self._present)
         if len(sample) > _SAMPLE_SIZE:
-            random, counts = np.random.default_rng(0), self._cells.counts[sample]
-            by_rows = random.choice(sample, _SAMPLE_SIZE, p=counts / counts.sum())
+            random, ends = np.random.default_rng(0), np.cumsum(self._cells.counts[sample])
+            by_rows = sample[np.searchsorted(ends, random.integers(ends[-1], size=_SAMPLE_SIZE), "right")]
             sample = np.append(random.choice(sample, _SAMPLE_SIZE), by_rows)
-        shapes = set(map(shape_of, self._cells.texts.take(sample).to_pylist()))
-        return not any(number_form(shape) or date_form(shape) for shape in shapes)
+        texts = self._cells.texts.take(sample).to_pylist()
+        candidates = [text for text in texts if len(text) <= _LONGEST_USUAL and not text.isalpha()]
+        n_values = sum(bool(number_form(shape) or date_form(shape)) for shape in map(shape_of, candidates))
+        return n_values <= (_SAMPLE_SIZE // 10 if len(sample) > _SAMPLE_SIZE else 0)
 
     def _is_meant(self, fits: np.ndarray) -> bool:
         """Whether the cells that do not fit are strays, or else the column is a factor such as 1, 2, 3+."""
@@ -205,7 +212,7 @@ class Draft:
         kept = np.flatnonzero(~_among(texts, {""} if self._keep_na else MISSING) & (self._cells.counts > 0))
         recode = np.full(len(texts), -1, np.min_scalar_type(-len(kept) - 1))
         recode[kept] = np.arange(len(kept))
-        codes, levels = recode[self._cells.codes], texts.take(kept)
+        codes, levels = recode.take(self._cells.codes), texts.take(kept)
         lists = len(kept) > 0 and all(end[0] in "[{" for end in pc.min_max(levels).as_py().values())
         array = pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), levels, safe=False)
         return Typed(array, Reading(Spelling(keep_na=self._keep_na, lists=lists)))

@@ -1,6 +1,5 @@
 """A JSON array of records, or JSON Lines, decoded one record at a time."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from olserve.datasets.reading.delimited import LONGEST_ROW
 from olserve.datasets.reading.header import name_columns
-from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, array_of, from_start, unreadable
+from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, array_of, unreadable
 from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
 from olserve_core.errors import InputError
 
@@ -38,7 +37,7 @@ def _batches(path: Path, limits: Limits) -> Iterator[pa.RecordBatch]:
     keys: dict[str, None] = {}
     n_rows = 0
     try:
-        with io.TextIOWrapper(from_start(path), "utf-8-sig") as file:
+        with path.open(encoding="utf-8-sig") as file:
             for records in _groups(_records(_Cursor(file))):
                 if n_rows == 0 and len(records) == 1 and _wraps_a_table(records[0]):
                     raise unreadable(f"The JSON is one object that holds lists, not records. {_SHAPE_HINT}")

@@ -4,8 +4,6 @@ import datetime
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -72,13 +70,6 @@ class Source:
     """The names that were made up for blank header cells."""
     n_rows: int | None = None
     """Read only this many rows, not counting blank ones."""
-
-
-def from_start(path: Path) -> BinaryIO:
-    """On macOS, all who open a file through /dev/fd share one position in it."""
-    file = path.open("rb")
-    file.seek(0)
-    return file
 
 
 def unreadable(message: str) -> InputError:

@@ -1,15 +1,12 @@
 """Undo compression and character encodings, a block at a time."""
 
 import gzip
-import io
-import tempfile
 import zlib
-from contextlib import ExitStack
 from pathlib import Path
 
 import charset_normalizer
 
-from olserve.datasets.reading.source import Limits, from_start, unreadable
+from olserve.datasets.reading.source import Limits, unreadable
 from olserve_core.errors import InputError
 
 BLOCK_BYTES = 2**17
@@ -17,15 +14,10 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ENCODING_HINT = "Save it as UTF-8, or name its encoding, as in ?encoding=cp1250."
 
 
-def scratch_file(cleanup: ExitStack) -> Path:
-    """It has no name on disk, so not even kill -9 leaves it behind."""
-    return Path(f"/dev/fd/{cleanup.enter_context(tempfile.TemporaryFile()).fileno()}")
-
-
-def decompressed(path: Path, limits: Limits, cleanup: ExitStack) -> Path:
-    target = scratch_file(cleanup)
+def decompressed(path: Path, limits: Limits) -> Path:
+    target = path.with_name("decompressed")
     try:
-        with from_start(path) as file, gzip.open(file) as packed, target.open("wb") as plain:
+        with gzip.open(path) as packed, target.open("wb") as plain:
             while block := packed.read1(BLOCK_BYTES):
                 limits.check_bytes(plain.tell() + len(block))
                 plain.write(block)
@@ -35,15 +27,14 @@ def decompressed(path: Path, limits: Limits, cleanup: ExitStack) -> Path:
     return target
 
 
-def as_utf8(path: Path, encoding: str | None, cleanup: ExitStack) -> tuple[Path, str]:
+def as_utf8(path: Path, encoding: str | None) -> tuple[Path, str]:
     """The file, or a copy of it, in UTF-8; and the encoding that it came in."""
     encoding = encoding or _detect_encoding(path)
     if encoding == "utf-8":
         return path, encoding
-    target = scratch_file(cleanup)
+    target = path.with_name("decoded")
     try:
-        with from_start(path) as file, target.open("wb") as utf8:
-            text = io.TextIOWrapper(file, encoding, newline="")
+        with path.open(encoding=encoding, newline="") as text, target.open("wb") as utf8:
             while block := text.read(BLOCK_BYTES):
                 utf8.write(block.encode())
     except UnicodeError:
@@ -56,7 +47,7 @@ def as_utf8(path: Path, encoding: str | None, cleanup: ExitStack) -> tuple[Path,
 def not_text(path: Path, encoding: str) -> InputError:
     """The failure for a file that does not decode, naming the first line that does not."""
     try:
-        with io.TextIOWrapper(from_start(path), encoding, "replace") as lines:
+        with path.open(encoding=encoding, errors="replace") as lines:
             line = next((number for number, text in enumerate(lines, 1) if "\ufffd" in text), 1)
     except UnicodeError:
         line = 1
@@ -67,7 +58,7 @@ def not_text(path: Path, encoding: str) -> InputError:
 
 def _detect_encoding(path: Path) -> str:
     """Judged on the first block that is not plain ASCII, however far into the file that is."""
-    with from_start(path) as file:
+    with path.open("rb") as file:
         while (sample := file.read(BLOCK_BYTES)) and sample.isascii():
             pass
         if b"\0" not in sample:
@@ -81,5 +72,5 @@ def _detect_encoding(path: Path) -> str:
 
 
 def _count_lines(path: Path) -> int:
-    with from_start(path) as file:
+    with path.open("rb") as file:
         return sum(block.count(b"\n") for block in iter(lambda: file.read(BLOCK_BYTES), b""))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from olserve.datasets.reading.header import SAMPLE_ROWS, find_header, name_columns
-from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, array_of, from_start, unreadable
+from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, array_of, unreadable
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.spellings.words import as_text
 
@@ -23,7 +23,7 @@ _FILLED_CELL = re.compile(rb'r="([A-Z]{1,3})([0-9]{1,10})"[^<>/]{0,200}>')
 def open_workbook(path: Path, sheet_name: str | None, limits: Limits) -> Source:
     try:
         _check_size(path, limits)
-        with from_start(path) as file:
+        with path.open("rb") as file:
             sheet, others = _choose_sheet(CalamineWorkbook.from_filelike(file), sheet_name)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError):
         raise unreadable(
