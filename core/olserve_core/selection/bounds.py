@@ -6,8 +6,8 @@ M_GH = u_G' V_GH u_H, and c_G = M_GG the cost of dropping G alone, the rise is a
 
     w_G = c_G^2 / (c_G + sum over H != G of max(M_GH, 0) s_H / s_G)
 
-for any positive s. Only positive M_GH count: where it is negative, dropping both terms costs more than
-dropping each. A knapsack over w then gives the bound at each size.
+for any positive s; the root of a term's width does well. Only positive M_GH count: where it is negative,
+dropping both terms costs more than dropping each. A knapsack over w then gives the bound at each size.
 """
 
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def weigh(levels: Levels, bounds: Bounds, level: int, row: np.ndarray) -> None:
     count = levels.count[level]
     span = edge[level, count]
     for g in range(count):
-        s[level, g] = 1 / np.sqrt(np.sqrt(levels.cost[level, g]))
+        s[level, g] = np.sqrt(edge[level, g + 1] - edge[level, g])
     for g in range(count):
         if span == count:
             weight = u[level, g]

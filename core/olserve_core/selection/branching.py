@@ -1,7 +1,6 @@
 """The depth-first heart of the exact search: drop terms from a well-conditioned node while that can pay.
 
-Each step branches on the term that costs most to drop. A child level drops it, and the level itself goes
-on with it fixed.
+Each step branches on one term. A child level drops it, and the level itself goes on with it fixed.
 """
 
 import numpy as np
@@ -94,14 +93,12 @@ def _open_child(
 ) -> tuple[int, bool]:
     """Finish the child, unless its cheapest drop rules out every size. Returns the work, and if it did."""
     child = level + 1
-    sort_terms(levels, scratch, level, last)
+    least_rss = levels.rss[child] + sort_terms(levels, scratch, level, last)
     low, high = bounds.lowest[child], min(bounds.highest[child], levels.size[child] - 1)
-    while (
-        levels.count[child] and low <= high and (levels.rss[child] + levels.cost[child, 0]) * reach[low] >= 1
-    ):
+    while low <= high and least_rss * reach[low] >= 1:
         low += 1
     span = levels.edge[level, last]
-    if not levels.count[child] or low > high:
+    if low > high:
         return 20 * span, False
     bounds.lowest[child], bounds.highest[child] = low, high
     fill_child(levels, scratch, level)

@@ -21,7 +21,7 @@ class Levels(NamedTuple):
     size: np.ndarray
     rss: np.ndarray
     count: np.ndarray  # type: ignore[assignment]
-    term: np.ndarray  # by rising cost
+    term: np.ndarray  # the last is branched on first
     cost: np.ndarray
     edge: np.ndarray  # the gth term has the columns edge[g] to edge[g + 1]
     v: np.ndarray
@@ -90,10 +90,14 @@ def eliminate(levels: Levels, scratch: Scratch, level: int, first: int, stop: in
 
 
 @helper
-def sort_terms(levels: Levels, scratch: Scratch, level: int, stop: int) -> None:
-    """Price the terms before `stop` that stay free in the child, and put them in `order`."""
+def sort_terms(levels: Levels, scratch: Scratch, level: int, stop: int) -> float:
+    """Price and `order` the terms before `stop` that stay free in the child. Returns the least cost.
+
+    The dearest terms go last, to be branched on first. Wide ones count for more: the bound is weakest on
+    them, and settling one takes many columns out of V.
+    """
     panel, b, u, order, cost = scratch.panel, scratch.b, scratch.u, scratch.order, levels.cost
-    child, kept = level + 1, 0
+    keys, child, kept, least = scratch.row, level + 1, 0, np.inf
     gone = levels.size[level] - levels.size[child]
     for g in range(stop):
         if levels.state[child, levels.term[level, g]] != FREE:
@@ -115,14 +119,15 @@ def sort_terms(levels: Levels, scratch: Scratch, level: int, stop: int) -> None:
                         entry -= panel[k, first + i] * panel[k, first + j]
                     scratch.block[i, j] = entry
             own = _solve_block(scratch.block, width, u, first)
-        own += 1e-100  # the bound divides by a power of it
-        h = kept
-        while h and cost[child, h - 1] > own:
-            cost[child, h], order[h] = cost[child, h - 1], order[h - 1]
+        own += 1e-100  # the bound divides by it
+        h, key = kept, own * width * width * width
+        while h and keys[h - 1] > key:
+            keys[h], cost[child, h], order[h] = keys[h - 1], cost[child, h - 1], order[h - 1]
             h -= 1
-        cost[child, h], order[h] = own, g
-        kept += 1
+        keys[h], cost[child, h], order[h] = key, own, g
+        kept, least = kept + 1, min(least, own)
     levels.count[child] = kept
+    return least
 
 
 @helper

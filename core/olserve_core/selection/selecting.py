@@ -17,6 +17,7 @@ from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
 from olserve_core.selection.choice import scores_of, winner
 from olserve_core.selection.criteria import score
+from olserve_core.selection.leaderboard import Entry
 from olserve_core.selection.results import Report, Selected, Step, Subset, shown, subset_table, trace
 from olserve_core.selection.row_criteria import judge_for, leave_one_out, row_sums
 from olserve_core.selection.search import Criterion, Method, Search, Strategy
@@ -142,7 +143,7 @@ def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
         )
     if strategy.criterion == "cv":
         cv = scores
-    elif len(design) * len(design.layout.dense) * sum(entry.size + 1 for entry in entries) < _MOST_TABLE_WORK:
+    elif _table_work(design, entries) < _MOST_TABLE_WORK:
         judge = leave_one_out(row_sums(design, gram.shift))
         cv = judge(space, (), [entry.terms for entry in entries], portion(progress, 0.95, 1))
     else:
@@ -165,6 +166,13 @@ def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
     optimal = ranking.gap is None and not strategy.needs_rows
     entry, gap = entries[best], 0.0 if optimal else ranking.gap
     return _Outcome(entry.terms, entry.size, scores[best], warnings, subsets=table, optimal=optimal, gap=gap)
+
+
+def _table_work(design: Design, entries: Sequence[Entry]) -> float:
+    """Each subset is refitted, and its leverages are then taken from the rows."""
+    layout = design.layout
+    cells = len(design) * (len(layout.dense) + len(layout.sparse) + 50)
+    return sum((entry.size + 1) * (cells + 5 * entry.size * layout.width) for entry in entries)
 
 
 def _lost_rows(chosen: Design, dropped: Dropped) -> Iterator[Notice]:

@@ -4,7 +4,6 @@ A round deals nodes to a fixed number of lanes, each with the same limits and a 
 merges their results in order. So neither the number of threads nor their timing can change the outcome.
 """
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from time import monotonic
@@ -27,6 +26,8 @@ _NODES_PER_LANE = 512
 _FOUND_PER_LANE, _PENDING_PER_LANE = 256, 4096
 _FIRST_BUDGET, _LAST_BUDGET = 500_000, 32_000_000
 """Operations for each lane in a round. Early rounds are short, to spread the work and tighten the limits."""
+_SEEDING_GRACE = 1.0
+"""Seconds past the time limit for entering the stepwise models, so that a short limit still gives a table."""
 _CROWDED = 100_000
 """With more open nodes than this, those nearest to closing go first, which keeps memory bounded."""
 
@@ -62,7 +63,11 @@ def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
     space = Space.of(search, gram, report)
     stick = yardstick(strategy.criterion, search, gram, space.full)
     board = Leaderboard(search, space, stick)
-    _seed(board, search, gram, stick, report)
+    for seed in _seeds(search, gram, stick, report):
+        board.offer(*seed)
+        report()
+        if monotonic() > started + strategy.time_limit + _SEEDING_GRACE:
+            break
     needs = np.zeros((len(search.keep),) * 2, bool)
     needs[tuple(search.margins.T)] = True
 
@@ -122,17 +127,15 @@ def _joined(stacks: list[Nodes]) -> list[np.ndarray]:
     return [np.concatenate([stack[part][: stack.height[0]] for stack in stacks]) for part in range(3)]
 
 
-def _seed(
-    board: Leaderboard, search: Search, gram: Gram, stick: Yardstick, report: Callable[..., None]
-) -> None:
-    """Offer the models on the forward and backward paths, and on two-way paths from both ends."""
+def _seeds(
+    search: Search, gram: Gram, stick: Yardstick, progress: Progress
+) -> list[tuple[np.ndarray, int, float]]:
+    """The terms, size and RSS of the models on one-way and two-way paths from both ends, best first."""
     met = []
     for from_full, two_way in ((False, False), (True, False), (False, True), (True, True)):
         rules = rules_of(search, gram.n, two_way or not from_full, two_way or from_full, exhaust=not two_way)
         inside = search.keep | from_full
-        for t, size, rss in run(search, gram, rules, stick, inside, False, report)[1].tolist():
+        for t, size, rss in run(search, gram, rules, stick, inside, False, progress)[1].tolist():
             inside[int(t)] ^= True
-            met.append((score(stick, rss, int(size)), inside.copy(), int(size), rss))
-    for _, inside, size, rss in sorted(met, key=lambda model: model[0]):
-        board.offer(inside, size, rss)
-        report()
+            met.append((inside.copy(), int(size), rss))
+    return sorted(met, key=lambda seed: score(stick, seed[2], seed[1]))

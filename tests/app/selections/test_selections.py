@@ -97,5 +97,5 @@ def test_a_long_search_can_be_cancelled_or_left_to_its_time_limit(client):
     assert client.post(path + "/cancel").json()["status"] == "cancelled"
     stopped = select(client, "wide", "y ~ .", "all_subsets", headers={"Prefer": "wait=120"}, time_limit=0.2)
     assert not stopped["optimal"] and stopped["gap"] > 0
-    assert [row["size"] for row in stopped["subsets"]] == list(range(1, 121))
+    assert stopped["selected"]["terms"] in [row["terms"] for row in stopped["subsets"]]
     assert [model["id"] for model in client.get("/v1/models").json()["items"]] == [stopped["model"]["id"]]
