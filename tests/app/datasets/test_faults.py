@@ -16,10 +16,10 @@ from tests.app.datasets.test_formats import SAVED, parquet
 MANY = "a,b\n" + "1,x\n" * 300_000
 FAULTS = {
     "short row": ("a,b\n1,2\n3\n4,5\n", "Line 3 has 1 cell"),
-    "long row": ("Title\n\na,b\n1,2\n3,4,5\n6,7\n", "Line 5 has 3 cells"),
+    "long row": ("Title\n\na,b\n1,2\n3,4,5\n6,7\n", "Line 5 has 3 cell"),
     "row after a line break": ('a,b\n"x\ny",2\n3\n', "Line 4 has"),
     "late short row": (MANY + "2", "Line 300002 has"),
-    "row names without a header cell": ("a,b\n1,x,3\n2,y,4\n", "Line 2 has 3 cells"),
+    "row names without a header cell": ("a,b\n1,x,3\n2,y,4\n", "Line 2 has 3 cell"),
     "cut inside quotes": ('a,b\n1,"x"\n2,"y', "Line 3 has a quoted cell"),
     "quote that swallows rows": ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 has a quoted cell"),
     "two stray quotes": ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "Line 2 has a quoted cell"),

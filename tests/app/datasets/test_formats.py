@@ -60,6 +60,9 @@ SAVED = {
     "sep line": "sep=;\r\n" + EUROPEAN,
     "title": "Flats for sale\n" + CSV,
     "title with commas": "Flats, June, 2024\n\n" + EUROPEAN,
+    "title with as many commas as the header": "Flats, Liège, June, 2024\n" + CSV,
+    "title with as many commas as a row": "Flats, Liège, June\n" + EUROPEAN,
+    "spaces": FRAME.to_csv(index=False, sep=" ", na_rep="NA"),
     "padded title": "Flats;;;\nExported;2024-06-01;;\n;;;\n" + EUROPEAN,
     "empty rows": "\n" + "".join(LINES[:2]) + "\n   \n,,,\n , , , \n" + "".join(LINES[2:]) + ",,\n\n",
     "padded": FRAME.to_csv(index=False, sep="|", quoting=2).replace("|", ", "),
@@ -119,6 +122,8 @@ def test_what_is_left_out_is_reported(read):
         ("Sales\nregion,2023,2024\nx,1,2\n", {"region": ["x"], "2023": [1], "2024": [2]}),
         ('a,b\n"two\nlines",5" nail\n', {"a": ["two\nlines"], "b": ['5" nail']}),
         ("a,b\nx;y,1\nz;w,2\n", {"a": ["x;y", "z;w"], "b": [1, 2]}),
+        ("a, b\nx,y\nz,w\n", {"a": ["x", "z"], "b": ["y", "w"]}),
+        ('[{"a": 1}, {}]', {"a": [1, None]}),
         ("price\n1\n2\n", {"price": [1, 2]}),
     ],
 )

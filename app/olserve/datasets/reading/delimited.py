@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, name_columns
+from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, is_prose, name_columns
 from olserve.datasets.reading.source import Limits, Source, unreadable
 from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
 from olserve.errors import TooLarge
@@ -98,12 +98,21 @@ def _find_delimiter(lines: io.StringIO) -> str:
     """The one that splits the most rows into the same number of cells. The first row counts for more."""
     scores = {}
     for delimiter in DELIMITERS:
-        widths = [len(row) for row in _first_rows(lines, delimiter, padded=True)[0] if not is_blank(row)]
+        widths = _widths(lines, delimiter)
         for width, count in Counter(widths[:1] + widths).most_common(2):
             if width > 1 and (width == widths[0] or 3 * count > len(widths)):
                 scores[delimiter] = count + (width == widths[0])
                 break
-    return max(scores, key=scores.__getitem__, default=",")
+    if scores:
+        return max(scores, key=scores.__getitem__)
+    by_spaces = set(_widths(lines, " "))
+    return " " if len(by_spaces) == 1 and by_spaces.pop() > 2 else ","
+
+
+def _widths(lines: io.StringIO, delimiter: str) -> list[int]:
+    widths = [len(row) for row in _first_rows(lines, delimiter, padded=True)[0] if not is_blank(row)]
+    lines.seek(0)
+    return widths[1:] if is_prose(lines.readline().split(delimiter)) and len(widths) > 2 else widths
 
 
 def _has_padded_quotes(lines: io.StringIO, delimiter: str, rows: list[Row]) -> bool:
@@ -208,7 +217,7 @@ def _check_lines(body: _Body) -> None:
             for row in rows:
                 if len(row) != width and not is_blank(row):
                     raise unreadable(
-                        f"Line {line} has {len(row)} cells, but the header has {width}: "
+                        f"Line {line} has {len(row)} cell(s), but the header has {width}: "
                         f"{body.delimiter.join(row)[:80]!r}. Complete or remove the line, and quote any cell "
                         f"with {body.delimiter!r} in it. If that is not the delimiter, set ?delimiter=."
                     )

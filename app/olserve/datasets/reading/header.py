@@ -26,12 +26,19 @@ def is_blank(row: Row) -> bool:
     return not any(map(tidy, row))
 
 
+def is_prose(row: Row) -> bool:
+    """A title such as `Flats, June 2024` splits at its commas, and a space follows each."""
+    return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
+
+
 def find_header(rows: Sequence[Row]) -> tuple[int, list[Notice]]:
     """The position of the header: the first row with anything in it, unless that begins a title."""
     used = [position for position, row in enumerate(rows) if not is_blank(row)]
     if not used:
         raise unreadable("The file is empty. Send a header line and at least one row.")
     filled = [sum(bool(cell.strip()) for cell in rows[position]) for position in used]
+    if len(used) > 2 and is_prose(rows[used[0]]) and _starts_table(rows[used[1]], rows[used[2]]):
+        filled[0] = 1
     for rank, position in enumerate(used[1:-1], 1):
         most = max(filled[:rank])
         if most < filled[rank] and _ends_title(rows, used[: rank + 2], most, filled[rank]):
@@ -39,6 +46,10 @@ def find_header(rows: Sequence[Row]) -> tuple[int, list[Notice]]:
             message = f"The header is on line {position + 1}. The text above it was left out: '{title}'."
             return position, [Notice("title_skipped", message)]
     return used[0], []
+
+
+def _starts_table(header: Row, below: Row) -> bool:
+    return not is_prose(header) and not any(map(_is_value, header)) and any(map(_is_value, below))
 
 
 def _ends_title(rows: Sequence[Row], used: list[int], title_cells: int, header_cells: int) -> bool:

@@ -39,8 +39,6 @@ def _batches(path: Path, limits: Limits) -> Iterator[pa.RecordBatch]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             for records in _groups(_records(_Cursor(file))):
-                if n_rows == 0 and len(records) == 1 and _wraps_a_table(records[0]):
-                    raise unreadable(f"The JSON is one object that holds lists, not records. {_SHAPE_HINT}")
                 keys |= dict.fromkeys(chain.from_iterable(records))
                 n_rows += len(records)
                 limits.check_shape(n_rows, len(keys))
@@ -59,9 +57,9 @@ def _wraps_a_table(record: Record) -> bool:
 
 def _groups(records: Iterator[Record]) -> Iterator[list[Record]]:
     group: list[Record] = []
-    for record in filter(None, records):
+    for record in records:
         group.append(record)
-        if len(group) >= 256 and len(group) * len(record) >= CELLS_PER_BATCH:
+        if len(group) >= 256 and len(group) * max(len(record), 1) >= CELLS_PER_BATCH:
             yield group
             group = []
     if group:
@@ -70,6 +68,10 @@ def _groups(records: Iterator[Record]) -> Iterator[list[Record]]:
 
 def _records(cursor: "_Cursor") -> Iterator[Record]:
     if not cursor.take("["):
+        first = cursor.record()
+        if not cursor.peek() and _wraps_a_table(first):
+            raise unreadable(f"The JSON is one object that holds lists, not records. {_SHAPE_HINT}")
+        yield first
         while cursor.peek():
             yield cursor.record()
         return
