@@ -35,9 +35,10 @@ _POST_SELECTION = Notice(
     "The terms were chosen on these same rows, so R², the p-values and the intervals flatter the model. "
     "A validation repeats the selection in every resample, and gives the honest figure.",
 )
-_UNDEFINED_CV = Notice(
-    "undefined_cv",
-    "A model in which some row has leverage 1, as a level with one row does, has no leave-one-out error.",
+_UNDEFINED = Notice(
+    "undefined_score",
+    "A model in which some row has leverage 1, as a level with one row does, has no leave-one-out error. "
+    "One with as many coefficients as rows has no adjusted R² either.",
 )
 _OUT_OF_TIME = Notice(
     "time_limit",
@@ -125,7 +126,7 @@ def _walk(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
     positions = steps(search, gram, judge_for(criterion, design, gram, seed), progress)
     path, end, warnings = trace(positions, labels, criterion)
     if any(step.score is None or any(move.score is None for move in step.candidates) for step in path):
-        warnings.append(_UNDEFINED_CV)
+        warnings.append(_UNDEFINED)
     return _Outcome(np.flatnonzero(end.inside).tolist(), end.size, end.score, warnings, steps=path)
 
 
@@ -139,7 +140,7 @@ def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
     best = winner(scores)
     if np.isinf(scores[best]):
         raise InputError(
-            "undefined_criterion", f"No subset can be scored. {_UNDEFINED_CV.message} Use aic or bic."
+            "undefined_criterion", f"No subset can be scored. {_UNDEFINED.message} Use aic or bic."
         )
     if strategy.criterion == "cv":
         cv = scores
@@ -153,7 +154,7 @@ def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
         )
     table = subset_table(ranking, design, strategy.criterion, scores, cv)
     if np.isinf(cv).any():
-        warnings.append(_UNDEFINED_CV)
+        warnings.append(_UNDEFINED)
     if any(None in (row.cp, row.aic, row.adj_r_squared) for row in table):
         warnings.append(_EXACT_FIT)
     if ranking.gap is not None:

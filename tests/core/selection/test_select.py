@@ -120,7 +120,7 @@ def test_a_row_with_leverage_one_leaves_cv_undefined():
     result = select("price ~ area + zone", B.assign(zone=list("abababac")), "all_subsets", "cv")
 
     assert [row.cv is None for row in result.subsets] == [False, True, True]
-    assert result.selected.terms == ("area",) and "undefined_cv" in codes(result) and not result.optimal
+    assert result.selected.terms == ("area",) and "undefined_score" in codes(result) and not result.optimal
 
 
 @pytest.mark.parametrize(
