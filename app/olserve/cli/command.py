@@ -80,7 +80,8 @@ def _plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise  # as after `| head`, which Typer ends quietly
     except Problem as problem:
-        fail(f"Error: {problem}")
+        remedy = " Set OLSERVE_KEY, or pass --key." if problem.status == 401 else ""
+        fail(f"Error: {problem}{remedy}")
     except OSError as error:
         fail(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
     except UnicodeError as error:

@@ -44,6 +44,8 @@ def fit(
     seed: int | None = None,
 ) -> Output:
     """Fit a formula, or an automatic model of a target."""
+    if (formula is None) == (target is None):
+        raise typer.BadParameter("give either a formula, as in 'price ~ area', or --target price.")
     with progress_bar("Fitting") as progress:
         model = client.fit(
             dataset,

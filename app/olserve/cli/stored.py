@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args
 
 import typer
 
@@ -57,6 +57,8 @@ def upload(
 ) -> Output:
     """Store a file as a dataset."""
     types = {column: cast(ColumnType, kind) for column, _, kind in (t.rpartition(":") for t in type or ())}
+    if "" in types or not set(types.values()) <= set(get_args(ColumnType)):
+        raise typer.BadParameter(f"--type takes COLUMN:{'|'.join(get_args(ColumnType))}.")
     with progress_bar("Uploading") as progress:
         dataset = client.upload(
             sys.stdin.buffer if file == Path("-") else file,
@@ -151,9 +153,8 @@ def export(client: "Client", model: ModelRef, output: Target = None) -> Output:
 
 def _saved(resource: Resource, content: bytes, path: Path | None, suffix: str) -> Output:
     """The default name holds the version, so that it cannot be that of the user's own file."""
-    path = path or Path(
-        re.sub(r"[^\w@.-]", "_", f"{type(resource).__name__.lower()}-{resource.ref}") + suffix
-    )
+    stem = f"{type(resource).__name__.lower()}-{resource.ref}" if resource.version else resource.id
+    path = path or Path(re.sub(r"[^\w@.-]", "_", stem) + suffix)
     path.write_bytes(content)
     return Output({"id": resource.id, "path": str(path)}, [f"Wrote {path}"])
 

@@ -11,7 +11,7 @@ from olserve.client.predictions import Predictions
 from olserve.client.problems import Problem
 from olserve.client.records import Json
 from olserve.client.results import Model, Reference
-from olserve.client.uploads import OnProgress, with_named_index
+from olserve.client.uploads import OnProgress, as_stored
 
 BATCH_ROWS = 20_000
 BATCH_BYTES = 16 << 20
@@ -62,12 +62,13 @@ def _body(settings: Json, fields_of: Callable[[slice], Json], part: slice) -> by
 def _slicer(rows: Any) -> tuple[int, Callable[[slice], Json]]:
     """The number of rows, and a function from a slice of them to the request's `rows` or `columns`."""
     if not hasattr(rows, "columns"):
-        records = [dict(rows)] if hasattr(rows, "keys") else list(rows)
+        rows = [rows] if hasattr(rows, "keys") else rows
+        records = [row if isinstance(row, dict) else dict(row) for row in rows]
         return len(records), lambda part: {"rows": records[part]}
-    frame = with_named_index(rows)
+    frame = as_stored(rows)
     if frame.columns.empty:
         return _slicer([{}] * len(frame))
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise Problem("invalid_request", f"Two columns are named {repeated!r}. Drop or rename one.")
-    return len(frame), lambda part: {"columns": {str(n): c.tolist() for n, c in frame.iloc[part].items()}}
+    return len(frame), lambda part: {"columns": {n: c.tolist() for n, c in frame.iloc[part].items()}}

@@ -47,7 +47,7 @@ def _spell_infinities(value: Any) -> Any:
 
 
 def _plain(value: Any) -> object:
-    """For what msgspec does not know: our own results, and the values of NumPy and pandas."""
+    """For what msgspec does not know: our results, and NumPy's and pandas' values. The rest is text."""
     if isinstance(value, Reference):
         return value.id
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
@@ -56,11 +56,9 @@ def _plain(value: Any) -> object:
         return value.isoformat()
     if isinstance(value, Mapping):
         return _spell_infinities(dict(value))
-    if getattr(getattr(value, "dtype", None), "kind", None) == "M":
-        value = value.astype("datetime64[us]")  # or nanoseconds would become a bare integer
-    if hasattr(value, "tolist"):
-        return _spell_infinities(value.tolist())
-    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("M", "m"):
+        return value.astype(str).tolist()  # or nanoseconds would become a bare integer
+    return _spell_infinities(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
-_encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+_encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format=lambda value: _spell_infinities(float(value)))

@@ -47,7 +47,7 @@ class Operations:
     @operation
     def upload(
         self,
-        source: "File | DataFrame",
+        source: "File | DataFrame | builtins.list[Json]",
         name: str | None = None,
         *,
         types: Mapping[str, o.ColumnType] | None = None,
@@ -55,9 +55,8 @@ class Operations:
         progress: OnProgress | None = None,
         **options: Unpack[o.Reading],
     ) -> Flow[Dataset]:
-        """Store a path, bytes, an open binary file or a DataFrame. `types` overrides columns' types."""
-        is_frame = hasattr(source, "columns")
-        packed = (yield partial(uploads.pack, source)) if is_frame else uploads.Packed(source, {}, [])
+        """Store a path, bytes, an open file, a DataFrame or a list of dicts."""
+        packed = yield partial(uploads.pack, source)
         overrides = [f"{column}:{kind}" for column, kind in {**packed.types, **(types or {})}.items()]
         query = {"name": name, "type": overrides, "keep_na": [*packed.keep_na, *keep_na], **options}
         body = yield partial(Upload, packed.file, progress)

@@ -2,21 +2,23 @@
 
 import io
 import os
+import unicodedata
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import IO, TYPE_CHECKING, Any, BinaryIO
 
 import httpx
 
+from olserve.client.encoding import encode
 from olserve.client.options import ColumnType
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from pandas import DataFrame, Series
 
-File = str | os.PathLike[str] | bytes | BinaryIO
+File = str | os.PathLike[str] | bytes | IO[Any]
 OnProgress = Callable[[float], object]
 """Takes the share of the work that is done, from 0 to 1."""
 
@@ -33,7 +35,8 @@ class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
             path = Path(file).expanduser()
             self._source = path if path.is_file() else path.read_bytes()
         else:
-            self._source = file if isinstance(file, bytes) else file.read()
+            content = file if isinstance(file, bytes) else file.read()
+            self._source = content.encode() if isinstance(content, str) else content
         with self._open() as source:
             self.size = source.seek(0, os.SEEK_END)
 
@@ -72,7 +75,13 @@ class Packed:
     keep_na: list[str]
 
 
-def pack(frame: "DataFrame") -> Packed:
+def pack(source: Any) -> Packed:
+    if hasattr(source, "columns"):
+        return _pack_frame(source)
+    return Packed(encode(source) if isinstance(source, list) else source, {}, [])
+
+
+def _pack_frame(frame: "DataFrame") -> Packed:
     """As Parquet. The server types text by its cells, so it is told what pandas holds as text on purpose.
 
     That is categories, and digits that pandas would have read as numbers. `$1,234.00` is still read as one.
@@ -81,8 +90,8 @@ def pack(frame: "DataFrame") -> Packed:
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
-    frame = with_named_index(frame)
-    names, columns = list(map(str, frame.columns)), [_arrow(column) for _, column in frame.items()]
+    frame = as_stored(frame)
+    names, columns = list(frame.columns), [_arrow(column) for _, column in frame.items()]
     types: dict[str, ColumnType] = {}
     keep_na = []
     for name, column in zip(names, columns):
@@ -99,10 +108,11 @@ def pack(frame: "DataFrame") -> Packed:
     return Packed(sink.getvalue(), types, keep_na)
 
 
-def with_named_index(frame: "DataFrame") -> "DataFrame":
-    """An index with a name is data, and becomes a column."""
+def as_stored(frame: "DataFrame") -> "DataFrame":
+    """With a named index among its columns, and with their names as the server would store them."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return frame.reset_index(named) if named else frame
+    frame = frame.reset_index(named) if named else frame
+    return frame.set_axis([unicodedata.normalize("NFC", str(name).strip()) for name in frame.columns], axis=1)
 
 
 def _arrow(column: "Series") -> "pa.Array":

@@ -106,6 +106,8 @@ def test_a_file_is_priced_however_it_was_saved_and_is_not_kept(run, client, tmp_
         (["predict", "price", "area=1", "area=2"], 1, "once"),
         (["models", "--url", "localhost"], 1, "http://"),
         (["validate", "price", "--method", "best"], 2, "kfold"),
+        (["fit", "homes"], 2, "--target"),
+        (["upload", "homes.csv", "--type", "zip"], 2, "COLUMN:"),
     ],
 )
 def test_an_error_is_one_line(run, arguments, status, text):

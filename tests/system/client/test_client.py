@@ -1,6 +1,7 @@
 import asyncio
 import datetime
 import math
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def test_a_model_has_typed_fields_and_tables(client):
 def test_a_dataframe_keeps_its_types(client):
     frame = pd.DataFrame(
         {
-            "zip": ["10001", "10002", None],
+            " zip": ["10001", "10002", None],
             "grade": pd.Categorical([1, 2, 1]),
             "band": pd.cut([1, 5, 9], [0, 4, 10]),
             "country": ["NA", "BE", "BE"],
@@ -45,6 +46,12 @@ def test_a_dataframe_keeps_its_types(client):
     np.testing.assert_array_equal(rows["day"], frame["day"])
 
 
+def test_a_frame_is_priced_as_it_was_uploaded(client):
+    frame = pd.DataFrame({" band ": pd.cut([1, 2, 5, 6], [0, 4, 10]), "y": [1, 2, 3, 4]})
+    model = client.fit(client.upload(frame), "y ~ band")
+    assert client.predict(model, frame).values == pytest.approx([1.5, 1.5, 3.5, 3.5])
+
+
 def test_a_failed_row_is_never_a_number(client):
     rows = pd.DataFrame({"area": [40, math.nan, 80]}, index=[7, 8, 9])
     result = client.predict("price", rows, interval="prediction")
@@ -59,10 +66,10 @@ def test_a_failed_row_is_never_a_number(client):
 @pytest.mark.parametrize("shape", [list, pd.DataFrame])
 def test_nan_is_missing_but_infinity_is_an_error(client, shape):
     model = client.fit("homes", "price ~ area + beds")
-    beds = [math.nan, pd.NA, math.inf, np.float32("inf")]
+    beds = [math.nan, pd.NA, math.inf, np.float32("inf"), Decimal("inf")]
     result = client.predict(model, shape([{"area": np.int64(60), "beds": b} for b in beds]), unknown="reduce")
     assert [result[0].value, result[1].value] == pytest.approx([141.5476557] * 2)
-    assert result[2].error and result[3].error
+    assert result.n_failed == 3
 
 
 def test_every_kind_of_date_means_the_same_day(client):
