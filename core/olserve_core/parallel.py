@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from olserve_core.progress import Progress, silent
 
@@ -68,6 +68,7 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS off the cores that our own threads fill. The last one out restores the global setting."""
     with _blas_lock:
         _blas_users.append(_blas_users[0] if _blas_users else _blas().limit(limits=1).restore_original_limits)
+        OpenBLASController.clear_controlling_thread()  # or threadpoolctl ignores every other thread
     try:
         yield
     finally:
@@ -75,6 +76,7 @@ def single_threaded_blas() -> Iterator[None]:
             restore = _blas_users.pop()
             if not _blas_users:
                 restore()
+                OpenBLASController.clear_controlling_thread()
 
 
 def _reporting(blocks: list[slice], progress: Progress) -> Iterator[slice]:
