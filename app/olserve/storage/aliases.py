@@ -4,7 +4,16 @@ import sqlalchemy as sa
 
 from olserve.errors import NotFound
 from olserve.storage.database import Database, note_change
-from olserve.storage.resources import ALIASED_KIND, ID, NAME, SELECT, Resource, locate, require_succeeded
+from olserve.storage.resources import (
+    ALIASED_KIND,
+    ID,
+    LIVE,
+    NAME,
+    SELECT,
+    Resource,
+    locate,
+    require_succeeded,
+)
 from olserve.storage.tables import aliases, resources
 from olserve_core.errors import InputError
 
@@ -41,6 +50,14 @@ def list_aliases(db: Database, ref: str) -> list[tuple[str, Resource]]:
         )
         rows = connection.execute(query.where(aliases.c.name == name).order_by(aliases.c.alias))
         return [(row.alias, Resource(*row[:-1])) for row in rows]
+
+
+def live_versions(db: Database, models: list[Resource]) -> dict[str | None, int]:
+    """The live version of each of these models' names that has one."""
+    query = sa.select(aliases.c.name, resources.c.version).join(resources, aliases.c.model == resources.c.id)
+    query = query.where(aliases.c.alias == LIVE, aliases.c.name.in_({model.name or "" for model in models}))
+    with db.read() as connection:
+        return {row.name: row.version for row in connection.execute(query)}
 
 
 def _is_bare_name(ref: str) -> bool:

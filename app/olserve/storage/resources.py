@@ -124,6 +124,13 @@ def statuses(db: Database, ids: Collection[str]) -> dict[str, Status]:
         return {row.id: row.status for row in connection.execute(query)}
 
 
+def list_unfinished(db: Database, limit: int) -> list[Resource]:
+    """Work of every kind that is queued or running, oldest first."""
+    query = SELECT.where(resources.c.status.in_(UNFINISHED)).order_by(resources.c.position)
+    with db.read() as connection:
+        return [Resource(*row) for row in connection.execute(query.limit(limit))]
+
+
 def list_page(
     db: Database, kind: str, limit: int, cursor: int | None, name: str | None, status: Status | None
 ) -> tuple[list[Resource], int | None]:
