@@ -7,7 +7,7 @@ and the response is last.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import product
 from math import prod
 
@@ -38,7 +38,7 @@ class Variable:
     probes: tuple[int, ...]
     levels: tuple[str, ...] | None = None
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name.name for name in names_in(self.node)))
 
