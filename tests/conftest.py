@@ -43,3 +43,7 @@ def new_database(backend, request, tmp_path_factory):
         server = request.getfixturevalue("postgres_server")
         return lambda: scratch_database(server)
     return lambda: nullcontext(f"sqlite:///{tmp_path_factory.mktemp('sqlite')}/olserve.db")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=3, help="processes that the crash test kills, per database")

@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 from fastapi import Request, Response
@@ -116,4 +117,5 @@ add_job_routes(router, LOTTERY, Done)
 TOYS = Feature(router, fast_router, jobs=[CHORE, LOTTERY])
 
 if __name__ == "__main__":
-    run_worker(int(sys.argv[1]), [TOYS])
+    others = import_module("olserve.registry").FEATURES if "--all-features" in sys.argv else []
+    run_worker(int(sys.argv[1]), [TOYS, *others])

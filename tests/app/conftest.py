@@ -28,7 +28,7 @@ def database_url(new_database, tmp_path_factory, pytestconfig):
         db.engine.dispose()
         settings = {"DATABASE_URL": url, "CACHE_DIR": tmp_path_factory.mktemp("worker"), "LOG_LEVEL": "error"}
         environment = os.environ | {f"OLSERVE_{name}": str(value) for name, value in settings.items()}
-        command = [sys.executable, "-m", "tests.toys", str(os.getpid())]
+        command = [sys.executable, "-m", "tests.toys", str(os.getpid()), "--all-features"]
         with subprocess.Popen(command, env=environment, cwd=pytestconfig.rootpath) as worker:
             yield url
             worker.kill()

@@ -21,6 +21,9 @@ JOB_FORMAT = "1"
 WORKFLOW = "task"
 # Chunks have a queue of their own, so that a long bootstrap holds up no other job.
 JOB_QUEUE, CHUNK_QUEUE = "jobs", "chunks"
+_UNFINISHED_KINDS = (
+    sa.select(resources.c.kind, resources.c.status).where(resources.c.status.in_(UNFINISHED)).distinct()
+)
 
 
 def queue_client(context: Context) -> "DBOSClient":
@@ -80,6 +83,11 @@ def count_unfinished(connection: sa.Connection) -> dict[str, int]:
 def queue_lengths(db: Database) -> dict[str, int]:
     with db.read() as connection:
         return count_unfinished(connection)
+
+
+def unfinished_kinds(db: Database) -> list[tuple[str, str]]:
+    with db.read() as connection:
+        return [(row.kind, row.status) for row in connection.execute(_UNFINISHED_KINDS)]
 
 
 def cancel(db: Database, kind: str, ref: str) -> Resource:

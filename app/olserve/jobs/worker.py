@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,13 +16,14 @@ from olserve.context import Context
 from olserve.errors import problem_of
 from olserve.feature import Feature, start_features
 from olserve.jobs import queue
+from olserve.jobs.definition import FanOut, Job
 from olserve.jobs.execution import WORKER_DIED, Executor, fail
 from olserve.jobs.takeover import BEAT_SECONDS, Heartbeat
 
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 5
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.04
 _CHUNKS_AT_ONCE = 2  # the kernels are threaded already; a second chunk fills the gaps
 
 
@@ -31,7 +32,9 @@ def work(context: Context, features: Sequence[Feature], stop: threading.Event) -
     worker_id, slot = _claim_identity(context.settings.cache_dir / "workers")
     heartbeat = Heartbeat(context.db, worker_id)
     heartbeat.beat()  # before taking any task, so that no task belongs to an unknown worker
-    _launch(context, features, worker_id)
+    jobs = {job.kind: job for feature in features for job in feature.jobs}
+    _launch(context, Executor(context, jobs), worker_id)
+    context.in_background(lambda: _wake_queues(context, jobs), every=_POLL_SECONDS)
     context.in_background(lambda: _take_over(heartbeat, slot), every=BEAT_SECONDS)
     context.in_background(lambda: _clear_ended_tasks(context), after=10, every=10)
     start_features(context, features, warm_after=0)
@@ -41,8 +44,7 @@ def work(context: Context, features: Sequence[Feature], stop: threading.Event) -
     DBOS.destroy(workflow_completion_timeout_sec=DRAIN_SECONDS)
 
 
-def _launch(context: Context, features: Sequence[Feature], worker_id: str) -> None:
-    executor = Executor(context, {job.kind: job for feature in features for job in feature.jobs})
+def _launch(context: Context, executor: Executor, worker_id: str) -> None:
     DBOS(
         config={
             "name": queue.APPLICATION,
@@ -59,7 +61,6 @@ def _launch(context: Context, features: Sequence[Feature], worker_id: str) -> No
     def execute(job_id: str, chunk: int | None) -> None:
         status = DBOS.get_workflow_status(str(DBOS.workflow_id))
         executor.execute(job_id, chunk, interrupted=bool(status and (status.recovery_attempts or 0) > 1))
-        DBOS.wake_queue(queue.CHUNK_QUEUE)
 
     # The executor gives up on a deadly job much sooner. This bound also counts the deaths of bystanders.
     @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=25)
@@ -69,7 +70,16 @@ def _launch(context: Context, features: Sequence[Feature], worker_id: str) -> No
     DBOS.launch()
     slots = {queue.JOB_QUEUE: context.settings.worker_jobs, queue.CHUNK_QUEUE: _CHUNKS_AT_ONCE}
     for name, at_once in slots.items():
-        DBOS.register_queue(name, worker_concurrency=at_once, polling_interval_sec=_POLL_SECONDS)
+        DBOS.register_queue(name, worker_concurrency=at_once)
+
+
+def _wake_queues(context: Context, jobs: Mapping[str, Job]) -> None:
+    """DBOS looks once a second. Having it look this often would keep an idle worker a tenth busy."""
+    for kind, status in queue.unfinished_kinds(context.db):
+        if status == "queued":
+            DBOS.wake_queue(queue.JOB_QUEUE)
+        elif kind in jobs and isinstance(jobs[kind].run, FanOut):
+            DBOS.wake_queue(queue.CHUNK_QUEUE)
 
 
 def _take_over(heartbeat: Heartbeat, slot: Path) -> None:

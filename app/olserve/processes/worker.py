@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _NICENESS = 5  # enough for predictions to go first, without starving jobs on a busy machine
 
 
-def run_worker(parent: int | None, more_features: "Sequence[Feature]" = ()) -> None:
+def run_worker(parent: int | None, features: "Sequence[Feature] | None" = None) -> None:
     if parent is not None:
         die_with(parent)
     stop = threading.Event()
@@ -29,9 +29,13 @@ def run_worker(parent: int | None, more_features: "Sequence[Feature]" = ()) -> N
         from olserve.context import Context
         from olserve.jobs.worker import work
         from olserve.logs import configure_logging
-        from olserve.registry import FEATURES
         from olserve.settings import Settings
         from olserve.storage.migrate import migrate_if_needed
+
+        if features is None:
+            from olserve.registry import FEATURES
+
+            features = FEATURES
 
     context = Context(Settings())
     configure_logging(context.settings.log_level)
@@ -39,7 +43,7 @@ def run_worker(parent: int | None, more_features: "Sequence[Feature]" = ()) -> N
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     _lower_priority()
-    work(context, [*FEATURES, *more_features], stop)
+    work(context, features, stop)
     logging.shutdown()
     os._exit(0)  # a normal exit would wait for the threads of unfinished jobs
 
