@@ -23,4 +23,4 @@ def total_label(table: pa.Table) -> str | None:
 def _ends_with_sum(values: np.ndarray) -> bool:
     """Roughly, because a sheet adds its cells before it rounds them for display."""
     parts = np.nan_to_num(values[:-1].astype(float))
-    return np.count_nonzero(parts) > 1 and bool(np.isclose(parts.sum(), values[-1], rtol=1e-3))
+    return bool(np.count_nonzero(parts) > 1 and np.isclose(parts.sum(), values[-1], rtol=1e-3))
