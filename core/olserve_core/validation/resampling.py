@@ -137,14 +137,14 @@ class Resampling:
         )
         self.plan = Plan.of(1 if all(self._closed) else n, seconds, len(self.rows) * len(models))
 
+    @single_threaded_blas()  # chunks fill the cores, and sums must not depend on how many those are
     def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
         numbers, tallies = self.plan.tasks(chunk), []
         for index, (subject, closed) in enumerate(zip(self.subjects, self._closed)):
             share = portion(progress, index / len(self.subjects), (index + 1) / len(self.subjects))
             if closed:
                 tallies.append(Tally.empty(len(self.rows)) if chunk else subject.leave_each_out(share))
-                continue
-            with single_threaded_blas():  # chunks fill the cores, and sums must not depend on their number
+            else:
                 tallies.append(subject.resample(self.splits.each(numbers), numbers, self.scheme, share))
         return pack(tallies)
 

@@ -11,6 +11,7 @@ from olserve_core.errors import InputError, Notice
 from olserve_core.fitting import residuals
 from olserve_core.limits import MAX_COMPARED, MAX_SIMULATED_ESTIMATES
 from olserve_core.model import Model
+from olserve_core.parallel import single_threaded_blas
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.selection import Search, Strategy
 from olserve_core.selection.row_criteria import judge_for
@@ -99,6 +100,7 @@ class SimulationStudy:
             Search.of(design.layout, strategy)
         self.plan = Plan.of(runs, runs * sum(refit_seconds(design, each) for each in self._strategies))
 
+    @single_threaded_blas()
     def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
         truth, (design, response) = self._truth, self._truth.with_own_response()
         numbers, terms, scope = self.plan.tasks(chunk), design.layout.terms, Scope(design)
