@@ -15,6 +15,7 @@ from olserve_core.spellings.words import EXACT_INTEGERS, NO_VALUE, PADDING, tidy
 
 _NO_VALUE = pa.array(sorted(NO_VALUE))
 _PLAIN_BYTES = "".join([*NO_VALUE, "0123456789+-.,eE "]).encode()
+_BLANK = pa.array([""])
 _NULL_TEXT = pa.scalar(None, pa.string())
 _WORTH_MERGING = 2**18
 _INTEGER_TYPES = (np.int8, np.int16, np.int32)
@@ -139,8 +140,9 @@ def _encoded(chunk: pa.Array) -> pa.DictionaryArray:
     texts = encoded.dictionary
     if pa.types.is_floating(texts.type):
         texts = pa.array(map(cell_text, texts.to_pylist()), pa.string())
-    texts = pa.concat_arrays([tidy_all(texts.cast(pa.string()).fill_null("")), pa.array([""])])
-    codes = encoded.indices.cast(pa.int32()).fill_null(len(texts) - 1).to_numpy()
+    texts = pa.concat_arrays([tidy_all(texts.cast(pa.string()).fill_null(_BLANK[0])), _BLANK])
+    codes = encoded.indices
+    codes = (codes.cast(pa.int32()).fill_null(len(texts) - 1) if codes.null_count else codes).to_numpy()
     return pa.DictionaryArray.from_arrays(codes.astype(np.min_scalar_type(len(texts))), texts, safe=False)
 
 

@@ -145,7 +145,7 @@ def _fit_to_rows(header: Row, rows: list[Row]) -> Row:
 def _batches(body: _Body) -> Iterator[pa.RecordBatch]:
     size = body.path.stat().st_size - body.offset
     # Arrow reads some 32 blocks ahead, so they are a small part of the file; but each costs time per column.
-    block_size = min(max(size // 96, 2**14 * len(body.names), 2**20), LONGEST_ROW)
+    block_size = min(max(size // 96, 2**14 * len(body.names), 2**21), LONGEST_ROW)
     n_done, suspect = 0, _ends_in_open_quote(body.path)
     while size:
         try:

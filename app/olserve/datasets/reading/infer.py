@@ -219,4 +219,4 @@ class Draft:
 
 
 def _among(texts: pa.StringArray, words: Iterable[str]) -> np.ndarray:
-    return pc.is_in(texts, pa.array(list(words))).to_numpy(zero_copy_only=False)
+    return pc.is_in(texts, pa.array(list(words), pa.string())).to_numpy(zero_copy_only=False)
