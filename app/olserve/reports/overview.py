@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 import msgspec
-import sqlalchemy as sa
 
+from olserve.storage.aliases import live_versions
 from olserve.storage.database import Database
-from olserve.storage.resources import ALIASED_KIND, LIVE, SELECT, UNFINISHED, Resource, list_page
-from olserve.storage.tables import aliases, resources
+from olserve.storage.resources import ALIASED_KIND, Resource, list_page
 from olserve.web.paging import PageRequest
 from olserve_core.validation.metrics import Metrics
 
 _NEWEST = {"model": 25, "dataset": 10, "selection": 5, "validation": 5, "comparison": 5, "simulation": 5}
-_MOST_RUNNING = 25
 
 
 class _Link(msgspec.Struct):
@@ -60,19 +58,6 @@ def shelves(db: Database, only: str | None, page: PageRequest) -> list[Shelf]:
         return [_shelf(db, only, page)]
     found = (_shelf(db, kind, PageRequest(limit, None)) for kind, limit in _NEWEST.items())
     return [shelf for shelf in found if shelf.entries]
-
-
-def running(db: Database) -> list[Resource]:
-    query = SELECT.where(resources.c.status.in_(UNFINISHED)).order_by(resources.c.position)
-    with db.read() as connection:
-        return [Resource(*row) for row in connection.execute(query.limit(_MOST_RUNNING))]
-
-
-def live_versions(db: Database, models: list[Resource]) -> dict[str | None, int]:
-    query = sa.select(aliases.c.name, resources.c.version).join(resources, aliases.c.model == resources.c.id)
-    query = query.where(aliases.c.alias == LIVE, aliases.c.name.in_({model.name or "" for model in models}))
-    with db.read() as connection:
-        return {row.name: row.version for row in connection.execute(query)}
 
 
 def _shelf(db: Database, kind: str, page: PageRequest) -> Shelf:

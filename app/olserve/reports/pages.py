@@ -1,7 +1,9 @@
 """What each report shows, gathered from the stored results and the core."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
@@ -11,18 +13,21 @@ from olserve.context import Context
 from olserve.diagnostics.service import diagnose
 from olserve.errors import Problem
 from olserve.models.store import open_model
-from olserve.reports.overview import Gist, live_versions
+from olserve.reports.overview import Gist
 from olserve.reports.rendering import render
 from olserve.selections.schemas import SelectionResult
+from olserve.storage.aliases import live_versions
 from olserve.storage.resources import Resource
 from olserve.validations import observations
 from olserve.validations.schemas import ComparisonResult, SimulationResult, ValidationResult
 from olserve_core import Model
+from olserve_core.diagnostics import Diagnostics
 from olserve_core.fitting.summary import Coefficient
 from olserve_core.prediction.curves import column_spreads, effect_curves
 
 _LEADING_COEFFICIENTS, _MOST_COEFFICIENTS = 12, 500
 _MOST_POINTS = 2000
+_REMEMBERED_MODELS = 16
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def model(context: Context, resource: Resource) -> HTMLResponse:
         dataset=dataset,
         model=fitted,
         live=live_versions(context.db, [resource]).get(resource.name),
-        diagnostics=diagnose(context, resource) if dataset else None,
+        diagnostics=context.shared(_diagnoser)(resource) if dataset else None,
         coefficients=_coefficient_rows(fitted),
         effects=effects,
         typical=msgspec.json.encode(effects.typical).decode(),
@@ -78,6 +83,11 @@ def simulation(context: Context, resource: Resource) -> HTMLResponse:
 def unfinished(resource: Resource) -> HTMLResponse:
     error = resource.error and Problem.model_validate_json(resource.error)
     return render("unfinished.html", 409, resource=resource, error=error)
+
+
+def _diagnoser(context: Context) -> Callable[[Resource], Diagnostics]:
+    """Diagnosing is the one part of a report whose cost grows with the rows."""
+    return lru_cache(_REMEMBERED_MODELS)(partial(diagnose, context))
 
 
 def _coefficient_rows(fitted: Model) -> list[ScaledCoefficient]:

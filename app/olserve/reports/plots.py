@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, floor, isfinite, log10
+from math import ceil, floor, log10
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
@@ -35,10 +36,9 @@ class Axis:
         margin = _MARGIN * (high - low if high - low > 1e-12 * size + 1e-300 else size or 1)
         return cls(low - margin, high + margin, start, stop)
 
-    def __call__(self, value: float) -> float:
-        """A value beyond the axis is placed at its end."""
-        share = min(max((value - self.low) / (self.high - self.low), 0), 1)
-        return round(self.start + share * (self.stop - self.start), 1)
+    def __call__(self, values: float | np.ndarray) -> Any:
+        """The place of a value, or a list of those of an array. A value beyond the axis is at its end."""
+        return np.interp(values, (self.low, self.high), (self.start, self.stop)).round(1).tolist()
 
     def ticks(self, kind: str = "number") -> list[tuple[float, str]]:
         """The places and labels of a few round values. `kind` may also be `count` or `date`."""
@@ -104,8 +104,9 @@ class Chart:
         return found
 
     def _places(self, x: Values, y: Values) -> list[tuple[float, float]]:
-        pairs = np.array([x, y], float).T.tolist()
-        return [(self.x(a), self.y(b)) for a, b in pairs if isfinite(a) and isfinite(b)]
+        points = np.array([x, y], float)
+        x, y = points[:, np.isfinite(points).all(axis=0)]
+        return list(zip(self.x(x), self.y(y)))
 
 
 def _round_step(least: float) -> float:

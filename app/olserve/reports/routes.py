@@ -8,7 +8,7 @@ from olserve.context import Context
 from olserve.feature import Feature
 from olserve.reports import overview, pages
 from olserve.reports.rendering import render, warm_up
-from olserve.storage.resources import Resource, find, require_succeeded
+from olserve.storage.resources import Resource, find, list_unfinished, require_succeeded
 from olserve.web.paging import Paging
 from olserve.web.resources import compute
 from olserve.web.routing import AppContext, Ref, api_router
@@ -16,6 +16,7 @@ from olserve.web.routing import AppContext, Ref, api_router
 router = api_router("reports")
 FEATURE = Feature(router, warm_up=[warm_up])
 
+_MOST_RUNNING = 25
 Listed = Literal["model", "dataset", "selection", "validation", "comparison", "simulation"]
 
 
@@ -27,7 +28,7 @@ def get_overview(
     return render(
         "overview.html",
         root=".",
-        running=overview.running(context.db),
+        running=list_unfinished(context.db, _MOST_RUNNING),
         shelves=overview.shelves(context.db, kind, page),
         only=kind,
         url=str(request.base_url).rstrip("/"),

@@ -120,7 +120,10 @@ def _labelled(curve: Curve) -> Curve:
         curve.lower[firsts],
         curve.upper[firsts],
         if_missing=curve.if_missing,
-        labels=tuple(listing([domain.labels[index] for index in group], 1) for group in groups),
+        labels=tuple(
+            listing([domain.labels[index] for index in group], 2 if len(group) == 2 else 1)
+            for group in groups
+        ),
         n_omitted=len(domain.levels or domain.tried) - sum(map(len, groups)),
     )
 
@@ -176,7 +179,7 @@ def _of_codes(name: str, known: Input, codes: tuple[float, ...]) -> Domain:
 def _of_quantity(model: Model, name: str, known: Input) -> Domain:
     low, high, mean, sd = (number or 0.0 for number in (known.low, known.high, known.mean, known.sd))
     if known.type == "number" and isclose(sd**2, (mean - low) * (high - mean)):  # only two values do that
-        return _of_codes(name, known, tuple(sorted({low, high})))
+        return replace(_of_codes(name, known, tuple(sorted({low, high}))), levels=())
     whole = known.type == "date" or (low.is_integer() and high.is_integer() and high - low > 1)
     low, high = model.blueprint.learned.numbers.get(f"clip({quote(name)})", (low, high))
     centre = mean if low <= mean <= high else (low + high) / 2

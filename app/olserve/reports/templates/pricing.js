@@ -10,12 +10,14 @@ function element(tag, className, ...children) {
   return node;
 }
 
-function number(value, options = {}) {
-  const digits = Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
-  return value === null ? "–" : value.toLocaleString("en-US", { ...digits, ...options });
+// The numbers of one quote all have the decimals that suit its `size`.
+function formatter(size) {
+  const digits = size >= 1000 ? 0 : Math.min(Math.max(3 - Math.floor(Math.log10(size || 1)), 2), 20);
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return (value, signDisplay = "auto") => value?.toLocaleString("en-US", { ...options, signDisplay }) ?? "–";
 }
 
-function explanation({ base, combine, contributions }) {
+function explanation({ base, combine, contributions }, number) {
   const multiplies = combine === "multiply";
   const parts = contributions.map((part) => [part.column, multiplies ? part.multiplier : part.amount]);
   if (parts.length > FIRST_CONTRIBUTIONS + 1) {
@@ -29,7 +31,7 @@ function explanation({ base, combine, contributions }) {
   const rows = parts.map(([name, part], index) => {
     const bar = element("div", sizes[index] < 0 ? "bar down" : "bar up");
     bar.style.width = `${(50 * Math.abs(sizes[index])) / largest}%`;
-    return row(name, bar, multiplies ? `× ${part.toFixed(3)}` : number(part, { signDisplay: "exceptZero" }));
+    return row(name, bar, multiplies ? `× ${part.toFixed(3)}` : number(part, "exceptZero"));
   });
   return element("table", "levels", row("Average listing", "", number(base)), ...rows);
 }
@@ -40,12 +42,13 @@ function fail(message) {
 
 function show(prediction, label) {
   if (prediction.error) return fail(prediction.error.message);
+  const number = formatter(Math.max(Math.abs(prediction.value), Math.abs(prediction.explanation.base)));
   quote.replaceChildren(
     element("p", "note", quote.dataset.response),
     element("p", "value", number(prediction.value)),
     element("p", "bounds", `${number(prediction.lower)} to ${number(prediction.upper)} `, element("span", "note", label)),
     element("ul", "notices", ...(prediction.warnings ?? []).map(({ message }) => element("li", "", message))),
-    explanation(prediction.explanation),
+    explanation(prediction.explanation, number),
   );
 }
 
