@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,36 +15,36 @@ from olserve_core.design.spatial import place_bumps
 from olserve_core.design.text import items_of
 from olserve_core.formula import quote
 from olserve_core.formula.syntax import quote_text
+from olserve_core.limits import MAX_FORMULA_LENGTH
 
 _MOST_COLUMNS = 2500
-_MOST_LEVELS = 300
-_MOST_FLAGS = 25
-_MOST_ITEMS = 60
+_MOST_LEVELS, _MOST_FLAGS, _MOST_ITEMS = 300, 25, 60
+_LONGEST_LABEL = 100
 _LIST_SAMPLE = 3000
 _SKEWED = 0.75
 _SPLINE_DF = (2, 4, 8)
-_BENDS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
+_BENDS = (0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)
 _FEW_VALUES = 15
 _BUMPS = (1, 4, 12, 40, 120, 360)
-_ROWS_PER_BUMP = 15
-_STEPS = False
-_LATITUDE, _LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+_ROWS_PER_BUMP = 6
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """When there are too many columns to search, the terms of the higher tiers go first."""
+class _Candidate(NamedTuple):
+    """When there is too much to search, the terms of the higher tiers go first."""
 
     term: str
+    tier: int
     width: int = 1
-    tier: int = 0
 
 
 def candidate_terms(profiles: Sequence[Profile]) -> list[str]:
-    found = [candidate for profile in profiles for candidate in _of_column(profile)]
-    found += _of_position(profiles)
+    found = [
+        *(candidate for profile in profiles for candidate in _of_column(profile)),
+        *_of_position(profiles),
+    ]
     found.sort(key=lambda candidate: candidate.tier)
     fits = np.cumsum([candidate.width for candidate in found]) <= _MOST_COLUMNS
+    fits &= np.cumsum([len(candidate.term) + 3 for candidate in found]) <= 0.95 * MAX_FORMULA_LENGTH
     return [candidate.term for candidate, has_room in zip(found, fits) if has_room]
 
 
@@ -53,25 +53,29 @@ def _least_rows(profile: Profile) -> int:
     return int(np.clip(profile.n_rows // 20, 2, 10))
 
 
-def _of_column(profile: Profile) -> Iterator[Candidate]:
-    name, least = quote(profile.name), _least_rows(profile)
-    filled = f"impute({name})" if profile.n_missing else name
+def _filled(profile: Profile, expression: str | None = None) -> str:
+    expression = expression or quote(profile.name)
+    return f"impute({expression})" if profile.n_missing else expression
+
+
+def _of_column(profile: Profile) -> Iterator[_Candidate]:
+    least = _least_rows(profile)
     if least <= profile.n_missing <= profile.n_rows - least:
-        yield Candidate(f"is.na({name})")
+        yield _Candidate(f"is.na({quote(profile.name)})", 0)
     if profile.is_list:
         yield from _of_list(profile)
     elif profile.type == "text" or (profile.is_whole and is_named_as_id(profile)):
-        yield from _of_levels(profile)
+        yield from _of_levels(profile, 0)
     elif len(profile.present) - profile.counts.max() < least:
         return
     elif len(profile.distinct) == 2 and profile.type != "date":
-        yield Candidate(filled)
+        yield _Candidate(_filled(profile), 0)
     else:
-        yield from _of_quantity(profile, filled)
+        yield from _of_quantity(profile)
         if _may_be_code(profile):
-            yield from (Candidate(each.term, each.width, 3) for each in _of_levels(profile))
+            yield from _of_levels(profile, 1)
         if profile.type == "date" and np.ptp(profile.distinct) > 300:
-            yield Candidate(f"factor(month({filled}))", 11, 2)
+            yield _Candidate(f"factor(month({_filled(profile)}))", 2, 11)
 
 
 def _may_be_code(profile: Profile) -> bool:
@@ -80,109 +84,95 @@ def _may_be_code(profile: Profile) -> bool:
     if not (profile.is_whole and 8 <= len(distinct) <= min(_MOST_LEVELS, profile.n_rows / 10)):
         return False
     years = distinct[0] >= 1700 and distinct[-1] <= 2100
-    return (
-        not years
-        and profile.counts.max() < 0.2 * profile.n_rows
-        and np.median(profile.present) >= distinct[len(distinct) // 4]
+    counts = (
+        profile.counts.max() > 0.2 * profile.n_rows
+        or np.median(profile.present) < distinct[len(distinct) // 4]
+    )
+    return not (years or counts)
+
+
+def _of_quantity(profile: Profile) -> Iterator[_Candidate]:
+    values, least, floor = profile.present, _least_rows(profile), profile.distinct[0].item()
+    low, high = np.quantile(values, CLIP_QUANTILES)
+    clipped, inner = np.clip(values, low, high), f"clip({quote(profile.name)})"
+    deviations = (clipped - clipped.mean()) / (clipped.std() or 1)
+    skewed = (
+        profile.type == "number" and floor >= 0 and np.mean(deviations * deviations * deviations) > _SKEWED
     )
 
+    def scaled(expression: str) -> str:
+        """Clipping comes before imputing, so that it learns from real values."""
+        filled = _filled(profile, expression)
+        return f"{'log' if floor > 0 else 'log1p'}({filled})" if skewed else filled
 
-def _of_quantity(profile: Profile, filled: str) -> Iterator[Candidate]:
-    name, values, least = quote(profile.name), profile.present, _least_rows(profile)
-    low, high = np.quantile(values, CLIP_QUANTILES)
-    floor_rows = profile.counts[0]
-    if profile.type == "number" and max(0.05 * len(values), least) <= floor_rows <= len(values) - least:
-        yield Candidate(f"I({filled} > {label_of(profile.distinct[0].item(), 'number')})", tier=1)
-    if low == high:
+    def step(cut: float, tier: int) -> _Candidate:
+        return _Candidate(f"I({_filled(profile)} > {label_of(cut, 'number')})", tier)
+
+    if low < high:
+        yield _Candidate(scaled(inner), 0)
+        filled = np.append(clipped, np.full(profile.n_missing, np.median(clipped)))
+        for tier, df in enumerate(_SPLINE_DF, 1):
+            n_knots = len(np.unique(np.quantile(filled, np.linspace(0, 1, df + 1))))
+            if len(profile.distinct) > df and profile.n_rows >= 15 * df and n_knots > df // 2 + 1:
+                yield _Candidate(f"ns({scaled(inner)}, {df})", tier, df)
+    if profile.type == "date":
         return
-    clipped = np.clip(values, low, high)
-    skew = np.mean(((clipped - clipped.mean()) / clipped.std()) ** 3)
-    # Clipping comes first, so that it learns from real values.
-    form = f"impute(clip({name}))" if profile.n_missing else f"clip({name})"
-    if profile.type == "number" and skew > _SKEWED and profile.distinct[0] >= 0:
-        form = f"{'log' if profile.distinct[0] > 0 else 'log1p'}({form})"
-    yield Candidate(form)
-    filled_in = np.append(clipped, np.full(profile.n_missing, np.median(clipped)))
-    for tier, df in enumerate(_SPLINE_DF, 1):
-        knots = np.quantile(filled_in, np.linspace(0, 1, df + 1))
-        if len(profile.distinct) > df and profile.n_rows >= 15 * df and len(np.unique(knots)) > df // 2 + 1:
-            yield Candidate(f"ns({form}, {df})", df, tier)
-    if profile.type == "number":
-        inner = (
-            np.unique(np.quantile(clipped, _BENDS, method="nearest"))
-            if len(profile.distinct) > _FEW_VALUES
-            else profile.distinct
-        )
-        for knot in inner[(inner > low) & (inner < high)].tolist():
-            if min((clipped < knot).sum(), (clipped > knot).sum()) >= 2 * least:
-                cut = label_of(
-                    float(f"{knot:.4g}" if not profile.is_whole and (high - low) > abs(knot) / 10 else knot),
-                    "number",
-                )
-                yield Candidate(form.replace(f"clip({name})", f"pmax(clip({name}), {cut})"), tier=2)
-                if _STEPS or len(profile.distinct) <= _FEW_VALUES:
-                    yield Candidate(f"I({filled} > {cut})", tier=2)
+    if max(0.05 * len(values), least) <= profile.counts[0] <= len(values) - least:
+        yield step(floor, 1)  # often "has none"
+    few = len(profile.distinct) <= _FEW_VALUES
+    for knot in (
+        profile.distinct if few else np.unique(np.quantile(clipped, _BENDS, method="nearest"))
+    ).tolist():
+        if low < knot < high and min((clipped < knot).sum(), (clipped > knot).sum()) >= 2 * least:
+            cut = float(round(knot, 3 - int(np.floor(np.log10(min(high - low, abs(knot) or 1))))))
+            yield _Candidate(scaled(f"pmax({inner}, {label_of(cut, 'number')})"), 2)
+            yield step(cut, 2)
 
 
-def _of_levels(profile: Profile) -> Iterator[Candidate]:
+def _of_levels(profile: Profile, tier: int) -> Iterator[_Candidate]:
     """The whole factor, and a flag for each common level, which may earn a place where it does not."""
     name, is_text = quote(profile.name), profile.type == "text"
     labels = [
         profile.column.levels[v] if is_text else label_of(v, "number") for v in profile.distinct.tolist()
     ]
-    counts = Counter(dict(zip(labels, profile.counts.tolist())) | {MISSING_LEVEL: profile.n_missing})
+    counts = Counter(dict(zip(labels, profile.counts.tolist())))
+    counts[MISSING_LEVEL] += profile.n_missing
     ranked = counts.most_common(_MOST_LEVELS + 1)
     least = max(_least_rows(profile), ranked[-1][1] + 1 if len(ranked) > _MOST_LEVELS else 0)
     common = [level for level, n in ranked if n >= least]
-    inner = name if not profile.n_missing else f"impute({name})" if is_text else f"impute(factor({name}))"
-    factor = f"pool({inner})" if least == 10 else f"pool({inner}, {least})"
     if not common or ranked[0][1] > profile.n_rows - least:
         return
-    yield Candidate(factor, len(common))
-    if len(labels) > 2:
-        for level in common[:_MOST_FLAGS]:
-            if level != MISSING_LEVEL and len(level) <= 100:
-                yield Candidate(f"I({factor} == {quote_text(level)})", tier=2)
+    inner = _filled(profile, name if is_text or not profile.n_missing else f"factor({name})")
+    factor = f"pool({inner})" if least == 10 else f"pool({inner}, {least})"
+    yield _Candidate(factor, tier, len(common))
+    flagged = [level for level in common if level != MISSING_LEVEL and len(level) <= _LONGEST_LABEL]
+    for level in flagged[: _MOST_FLAGS if len(labels) > 2 else 1]:
+        yield _Candidate(f"I({factor} == {quote_text(level)})", tier + 2)
 
 
-def _of_list(profile: Profile) -> Iterator[Candidate]:
-    name, sample = quote(profile.name), spread_over(profile.present, _LIST_SAMPLE)
-    counts = Counter(
-        item for code in sample.tolist() for item in sorted(items_of(profile.column.levels[code]))
-    )
-    least = max(_least_rows(profile), 0.02 * len(sample))
-    items = sorted(
-        (item for item, n in counts.items() if least <= n <= len(sample) - least and len(item) <= 100),
-        key=lambda item: abs(counts[item] - len(sample) / 2),
-    )
-    terms = [f"n_items({name})", *(f"has({name}, {quote_text(item)})" for item in items[:_MOST_ITEMS])]
-    for index, term in enumerate(terms):
-        term = f"impute({term})" if profile.n_missing else term
-        yield Candidate(term, tier=1) if index else Candidate(f"clip({term})")
+def _of_list(profile: Profile) -> Iterator[_Candidate]:
+    """The length, and the items that split the rows most evenly."""
+    name, cells = quote(profile.name), spread_over(profile.present, _LIST_SAMPLE).tolist()
+    counts = Counter(item for code in cells for item in items_of(profile.column.levels[code]))
+    balance = {item: min(n, len(cells) - n) for item, n in counts.items() if len(item) <= _LONGEST_LABEL}
+    yield _Candidate(f"clip({_filled(profile, f'n_items({name})')})", 0)
+    for item in sorted(balance, key=lambda item: (-balance[item], item))[:_MOST_ITEMS]:
+        if balance[item] >= max(_least_rows(profile), 0.02 * len(cells)):
+            yield _Candidate(_filled(profile, f"has({name}, {quote_text(item)})"), 1)
 
 
-def _of_position(profiles: Sequence[Profile]) -> Iterator[Candidate]:
-    axes = [
-        next(
-            (
-                p
-                for p in profiles
-                if p.type == "number"
-                and not words.isdisjoint(p.words)
-                and np.abs(np.median(p.present)) <= most
-            ),
-            None,
-        )
-        for words, most in ((_LATITUDE, 90), (_LONGITUDE, 360))
-    ]
-    if axes[0] is None or axes[1] is None or axes[0] is axes[1]:
+def _of_position(profiles: Sequence[Profile]) -> Iterator[_Candidate]:
+    def axis(names: set[str], most: float) -> Profile | None:
+        named = (each for each in profiles if each.type == "number" and not names.isdisjoint(each.words))
+        return next((each for each in named if abs(np.median(each.present)) <= most), None)
+
+    lat, lon = axis({"lat", "latitude"}, 90), axis({"lon", "lng", "long", "longitude"}, 360)
+    if lat is None or lon is None or lat is lon:
         return
-    lat, lon = (f"impute({quote(p.name)})" if p.n_missing else quote(p.name) for p in axes if p)
-    points = np.array([axis.column.values for axis in axes if axis])
+    points = np.array([lat.column.values, lon.column.values])
     points = points[:, np.isfinite(points).all(axis=0)]
     for count in _BUMPS:
         if points.shape[1] >= _ROWS_PER_BUMP * count:
             for lat0, lon0, km in place_bumps(points, count).tolist():
-                yield Candidate(
-                    f"near({lat}, {lon}, {lat0:.4f}, {lon0:.4f}, {km:.2g})", tier=1 if count < 100 else 2
-                )
+                term = f"near({_filled(lat)}, {_filled(lon)}, {lat0:.4f}, {lon0:.4f}, {km:.2g})"
+                yield _Candidate(term, 1 if count < 100 else 2)

@@ -1,6 +1,6 @@
-"""The steps of an automatic model that look at the target: main effects by BIC, then their interactions."""
+"""The steps of an automatic model that look at the target: main effects, then their interactions."""
 
-from collections.abc import Iterator
+from heapq import nsmallest
 from itertools import combinations
 
 import numpy as np
@@ -9,18 +9,21 @@ from olserve_core.design import Layout, TermColumns
 from olserve_core.design.groups import group_codes
 from olserve_core.fitting import Gram, cross_products
 from olserve_core.formula import Call, Term, parse_expression
-from olserve_core.formula.syntax import quote_text
+from olserve_core.formula.syntax import walk
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.selection import Search, Strategy
 from olserve_core.selection.criteria import yardstick
 from olserve_core.selection.stepwise import rules_of, run
 from olserve_core.validation.samples import Sample, Scope
 
-_CROSSED = 12
 _MOST_SIZE = 400
-_PENALTY = (1.0, 1.0)
-_LIKENESS = 0.3
-_FLAGS_PER_FACTOR = 3
+_LEAST_PENALTY = 4.0
+_TOLLS = {"ns": 1, "near": 3, "has": 3, "pmax": 5, "I": 5.5}
+_PRODUCT_TOLL, _CODE_TOLL = 6, 4
+_LIKENESS = 0.4
+"""The correlation that is assumed between the errors of a group's rows."""
+_MOST_PRODUCTS, _ROWS_PER_PRODUCT = 400, 8
+_CROSSED_COLUMNS, _FORMS_PER_COLUMN = 12, 16
 
 
 def choose_terms(
@@ -28,50 +31,64 @@ def choose_terms(
 ) -> tuple[Sample, list[TermColumns]]:
     """The sample on a layout that has the chosen terms, and those terms in the order that they came in."""
     design = sample.scope.design
-    main = _walk(sample, group, 0, portion(progress, 0, 0.6))
-    products = [Term(pair) for pair in _pairs(design.layout, main)]
+    main, n = _walk(sample, group, 0, portion(progress, 0, 0.6))
+    products = _products(design.layout, main, min(n // _ROWS_PER_PRODUCT, _MOST_PRODUCTS))
     if not products:
         return sample, main
     sample = sample.on(Scope(design.with_terms([*(term.term for term in main), *products])))
-    return sample, _walk(sample, group, len(main), portion(progress, 0.6, 1))
+    return sample, _walk(sample, group, len(main), portion(progress, 0.6, 1))[0]
 
 
-def _walk(sample: Sample, group: str | None, n_started: int, progress: Progress) -> list[TermColumns]:
+def _walk(
+    sample: Sample, group: str | None, n_started: int, progress: Progress
+) -> tuple[list[TermColumns], int]:
     """Step from the first terms. A drop lets a spline replace its straight line, or a factor its flags."""
     layout, gram = sample.scope.design.layout, sample.gram() if group is None else _by_group(sample, group)
     search = Search.of(layout, Strategy("stepwise", "bic", max_size=min(gram.n // 5, _MOST_SIZE)))
-    start, stick = np.arange(len(layout.terms)) < n_started, yardstick("bic", search, gram)
-    stick = stick._replace(penalty=stick.penalty * _PENALTY[n_started > 0])
-    walk, log = run(search, gram, rules_of(search, gram.n, True, True), stick, start, False, progress)
+    tolls = np.array([_toll(layout, term) for term in layout.terms], float)
+    rules = rules_of(search, gram.n, adds=True, drops=True)._replace(tolls=tolls)
+    stick = yardstick("bic", search, gram)._replace(penalty=max(np.log(gram.n) / 2, _LEAST_PENALTY))
+    end, log = run(search, gram, rules, stick, np.arange(len(tolls)) < n_started, False, progress)
     order = dict.fromkeys([*range(n_started), *log[:, 0].astype(int).tolist()])
-    return [layout.terms[t] for t in order if walk.inside[t]]
+    return [layout.terms[t] for t in order if end.inside[t]], gram.n
+
+
+def _toll(layout: Layout, term: TermColumns) -> float:
+    """What a term pays to come in, as in the extended BIC: more, the more of its kind had a chance to."""
+    if len(term.term.variables) > 1:
+        return _PRODUCT_TOLL
+    calls = [part.function for part in walk(term.term.variables[0]) if isinstance(part, Call)]
+    is_code = calls[:1] == ["pool"] and layout.blueprint.learned.inputs[term.inputs[0]].type == "number"
+    return max((_TOLLS.get(call, 0) for call in calls), default=0) + is_code * _CODE_TOLL * len(term.columns)
 
 
 def _by_group(sample: Sample, group: str) -> Gram:
     """A group's rows are alike, so they count for fewer. Or the search would learn to spot large hosts."""
-    codes = group_codes(sample.design, group)
-    counts = sample.counts[sample.positions]
+    codes, counts = group_codes(sample.design, group), sample.counts[sample.positions]
     return cross_products(sample.design, False, counts / (1 + _LIKENESS * (np.bincount(codes)[codes] - 1)))
 
 
-def _pairs(scope: Layout, chosen: list[TermColumns]) -> Iterator[tuple]:
-    """Centred, so that a product takes nothing from its main effects, and explanations stay readable."""
-    forms: dict[str, tuple[str, ...]] = {}
-    for term in chosen:
-        for form in _simple_forms(scope, term):
-            if term.is_factor or term.inputs not in forms.values() or len(term.inputs) > 1:
-                forms.setdefault(form, term.inputs)
-    nodes = [(parse_expression(f"scale({form})"), inputs) for form, inputs in list(forms.items())[:_CROSSED]]
-    return ((a, b) for (a, of_a), (b, of_b) in combinations(nodes, 2) if of_a != of_b)
+def _products(scope: Layout, chosen: list[TermColumns], count: int) -> list[Term]:
+    """Pairs of one-column terms, most of them from the columns that came in first.
+
+    They are centred, so that a product takes nothing from its main effects and explanations stay readable.
+    """
+    forms: list[tuple[float, tuple[str, ...], str]] = []
+    for rank, inputs in enumerate(list(dict.fromkeys(term.inputs for term in chosen))[:_CROSSED_COLUMNS], 1):
+        own = [term for term in (chosen if len(inputs) > 1 else scope.terms) if term.inputs == inputs]
+        if len(inputs) == 1:
+            own = own[:1] + [term for term in chosen if term.inputs == inputs] + own[1:]
+        texts = list(dict.fromkeys(filter(None, map(_one_column, own))))[:_FORMS_PER_COLUMN]
+        forms += [(rank * place**0.7, inputs, text) for place, text in enumerate(texts, 1)]
+    pairs = nsmallest(count, ((a[0] * b[0], a[2], b[2]) for a, b in combinations(forms, 2) if a[1] != b[1]))
+    nodes = {
+        text: parse_expression(f"scale({text})") for text in {text for pair in pairs for text in pair[1:]}
+    }
+    return [Term((nodes[a], nodes[b])) for _, a, b in pairs]
 
 
-def _simple_forms(scope: Layout, term: TermColumns) -> list[str]:
-    """One-column stand-ins for a term: itself, a spline's straight line, or a factor's commonest levels."""
+def _one_column(term: TermColumns) -> str | None:
     (node,) = term.term.variables
-    if isinstance(node, Call) and node.function in ("ns", "I"):
-        return [node.arguments[0].text]
-    if isinstance(node, Call) and node.function == "pool":
-        flags = [each.label[2:-1] for each in scope.terms if each.label.startswith(f"I({node.text} == ")]
-        level = next(v.levels or () for v in scope.variables if v.node.text == node.text)
-        return flags[:_FLAGS_PER_FACTOR] or [f"{node.text} == {quote_text(level[0])}"]
-    return [node.text] if len(term.columns) == 1 else []
+    if len(term.columns) > 1 or (isinstance(node, Call) and node.function in ("pool", "factor")):
+        return None
+    return node.arguments[0].text if isinstance(node, Call) and node.function == "I" else node.text

@@ -12,7 +12,7 @@ from olserve_core.limits import MAX_BASIS_COLUMNS
 
 _KM_PER_DEGREE = 111.2
 _MOST_POINTS = 10_000
-_RADIUS_PER_GAP = 0.8
+_RADIUS_PER_GAP = 0.75
 
 
 def place_bumps(points: np.ndarray, count: int) -> np.ndarray:

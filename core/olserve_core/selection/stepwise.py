@@ -40,7 +40,8 @@ class Position:
 
 
 def rules_of(search: Search, n: int, adds: bool, drops: bool, exhaust: bool = False) -> Rules:
-    return Rules(search.edges, search.margins, search.keep, adds, drops, search.largest(n), exhaust)
+    no_tolls = np.zeros(len(search.keep))
+    return Rules(search.edges, search.margins, search.keep, adds, drops, search.largest(n), exhaust, no_tolls)
 
 
 def walk_quickly(search: Search, gram: Gram, progress: Progress) -> np.ndarray:

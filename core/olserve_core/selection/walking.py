@@ -25,7 +25,10 @@ RANK, DOUBT, STEPS = 0, 1, 2
 
 
 class Rules(NamedTuple):
-    """With `exhaust`, the walk goes on for as long as it has a move, better or not."""
+    """With `exhaust`, the walk goes on for as long as it has a move, better or not.
+
+    In `advance`, a term's toll counts in the score of every model that has it.
+    """
 
     edges: np.ndarray
     margins: np.ndarray
@@ -34,6 +37,7 @@ class Rules(NamedTuple):
     drops: bool
     largest: int
     exhaust: bool
+    tolls: np.ndarray
 
 
 class Walk(NamedTuple):
@@ -292,6 +296,8 @@ def advance(
             if careful and counts[DOUBT]:
                 return IN_DOUBT
             bar, tie = score_moves(stick, allowed, size, current, df, rss, scores)
+            for t in range(n_terms):
+                scores[t] += -rules.tolls[t] if walk.inside[t] else rules.tolls[t]
             t = best_move(rules, allowed, walk.inside, size, df, scores, bar, tie)
             if t < 0 or counts[STEPS] == len(log):
                 return FINISHED
