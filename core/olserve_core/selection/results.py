@@ -18,7 +18,7 @@ FEWEST_CANDIDATES = 10
 """How many of a step's candidates are listed once the trace holds `MOST_CANDIDATES`."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a trace has thousands, and frozen ones take four times as long to make
 class Candidate:
     """A move: the degrees of freedom and sum of squares that it shifts, and the RSS and score after it."""
 
@@ -79,15 +79,20 @@ class Report:
 
 
 def shown(criterion: Criterion, score: float) -> float | None:
-    """A score as its name means it. The search negates adjusted R², to minimise it."""
-    return defined(-score if criterion == "adj_r2" else score)
+    """A score as its name means it."""
+    return defined(score * _sign(criterion))
+
+
+def _sign(criterion: Criterion) -> int:
+    """The search negates adjusted R², to minimise it."""
+    return -1 if criterion == "adj_r2" else 1
 
 
 def trace(
     positions: Iterable[Position], labels: list[str], criterion: Criterion
 ) -> tuple[tuple[Step, ...], Position, list[Notice]]:
     """The steps of a path, its end, and any warning."""
-    steps, moved, listed, warnings = [], None, 0, []
+    steps, moved, listed, warnings, names = [], None, 0, [], np.array(labels, object)
     for at in positions:
         moves = np.flatnonzero(at.allowed)
         moves = moves[np.argsort(at.scores[moves], kind="stable")]
@@ -98,18 +103,16 @@ def trace(
             )
             warnings = [Notice("trace_shortened", message)]
         listed += len(moves)
-        columns = (part[moves].tolist() for part in (at.inside, at.df, at.rss_after, at.scores))
-        candidates = tuple(
-            Candidate(
-                "drop" if inside else "add",
-                labels[t],
-                abs(df),
-                abs(rss - at.rss),
-                rss,
-                shown(criterion, score),
-            )
-            for t, inside, df, rss, score in zip(moves.tolist(), *columns)
+        rss, scores = at.rss_after[moves], at.scores[moves] * _sign(criterion)
+        columns = (
+            np.where(at.inside[moves], "drop", "add"),
+            names[moves],
+            np.abs(at.df[moves]),
+            np.abs(rss - at.rss),
+            rss,
+            np.where(np.isfinite(scores), scores, np.array(None)),
         )
+        candidates = tuple(map(Candidate, *(column.tolist() for column in columns)))
         facts = at.size, shown(criterion, at.score), at.rss, candidates
         if moved is None:
             steps.append(Step("start", None, *facts))

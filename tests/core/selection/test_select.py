@@ -30,6 +30,14 @@ def test_the_score_is_that_of_step_and_the_aic_that_of_a_model():
     assert (result.optimal, result.gap) == (True, 0)
 
 
+def test_a_path_by_adjusted_r_squared_climbs():
+    result = select("price ~ area + days", B, "forward", "adj_r2", max_size=1)
+
+    scores = [olserve_core.fit(f"price ~ {term}", B).fit.adj_r_squared for term in ("area", "days")]
+    assert [move.score for move in result.steps[0].candidates] == pytest.approx(scores)
+    assert result.selected.score == pytest.approx(scores[0])
+
+
 def test_a_factor_moves_whole():
     table = select("price ~ area + zone", B, "all_subsets", top=10).subsets
 
