@@ -1,5 +1,7 @@
 """The `olserve` command. Commands import what they need when they run, so that it starts quickly."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -20,6 +22,7 @@ for module in (server, stored, fitting, pricing):
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # a last collection of everything imported is a third of a short command
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a column's letters
     try:
