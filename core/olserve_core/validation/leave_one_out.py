@@ -11,8 +11,8 @@ from olserve_core.validation.refit import Predicted, Refit, predict, reductions
 from olserve_core.validation.samples import Sample, Scope
 
 _LEAST_SLACK = 1e-3
-"""The closed form loses digits in a row whose hat value is nearer than this to 1, or whose prediction is a
-smaller share of the largest error, its own. Such a row is refitted."""
+"""The closed form loses digits in a row whose hat value is nearer than this to 1, or whose error outweighs all
+the others, and is so large that its prediction is less than this share of it. Such a row is refitted."""
 
 
 def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
@@ -31,10 +31,9 @@ def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
         slack = 1 - (hats if part.weights is None else hats * part.weights)
         misses = residuals(part, solution) / np.maximum(slack, _LEAST_SLACK)
         result.linear[rows] = linear = part.response() - misses
-        swamped = (np.abs(misses) == np.abs(misses).max(initial=0)) & (
-            np.abs(linear) < _LEAST_SLACK * np.abs(misses)
-        )
-        doubtful = rows[(slack < _LEAST_SLACK) | (swamped & (swamped.sum() == 1))]
+        sizes = np.abs(misses)
+        swamped = (sizes**2 > np.square(sizes).sum() / 2) & (np.abs(linear) < _LEAST_SLACK * sizes)
+        doubtful = rows[(slack < _LEAST_SLACK) | swamped]
         for done, row in enumerate(doubtful[:, None]):
             progress(0.5 + 0.5 * done / len(doubtful))
             own = predict(Refit.of(Sample(scope, left_out=row), kept), row)

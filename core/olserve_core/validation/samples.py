@@ -27,7 +27,7 @@ class Scope:
         self._is_held = held and not len(design.layout.sparse)
         self.total = cache(lambda precise: cross_products(design, precise))
         self.search = cache(partial(Search.of, design.layout))
-        self._cells = cache(self._number_cells)
+        self._numbered: dict[tuple[str, ...], np.ndarray] = {}
 
     def products(self, positions: np.ndarray, precise: bool, counts: np.ndarray | None = None) -> Gram:
         """The Gram of some rows, each taken `counts` times."""
@@ -42,13 +42,8 @@ class Scope:
             if weights is not None:
                 rows *= np.sqrt(weights[piece])[:, None]
             sums += rows.T @ rows
-        return Gram(
-            sums,
-            None,
-            design.shift,
-            sums.diagonal().copy(),
-            len(positions) if counts is None else int(counts.sum()),
-        )
+        n = len(positions) if counts is None else int(counts.sum())
+        return Gram(sums, None, design.shift, sums.diagonal().copy(), n)
 
     def linear(self, positions: np.ndarray, solution: Solution) -> np.ndarray:
         """A solution's predictions of some rows, on the model's scale."""
@@ -87,6 +82,12 @@ class Scope:
     @cached_property
     def _factors(self) -> dict[str, tuple[int, ...]]:
         return {each.node.text: each.steps for each in self.design.layout.variables if each.levels}
+
+    def _cells(self, factors: tuple[str, ...]) -> np.ndarray:
+        """Not `cache`d: a scope that referred to itself would hold its matrix until a garbage collection."""
+        if factors not in self._numbered:
+            self._numbered[factors] = self._number_cells(factors)
+        return self._numbered[factors]
 
     def _number_cells(self, factors: tuple[str, ...]) -> np.ndarray:
         design = self.design

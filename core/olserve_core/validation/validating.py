@@ -66,7 +66,7 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Report:
+class Validation:
     """`spread` is each metric's standard deviation over the splits, if there are several."""
 
     method: Method
@@ -81,10 +81,6 @@ class Report:
     folds: tuple[Fold, ...]
     term_frequency: dict[str, float]
     warnings: tuple[Notice, ...]
-
-
-@dataclass(frozen=True)
-class Validation(Report):
     held_out: HeldOut
 
     @property
