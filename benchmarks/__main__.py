@@ -1,4 +1,7 @@
-"""Time olserve beside its peers, check that the answers agree, and print a table: python -m benchmarks [PART ...]"""
+"""Time olserve beside its peers, check that the answers agree, and print a table.
+
+python -m benchmarks [PART ...]
+"""
 
 import os
 import subprocess

@@ -7,6 +7,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+_SCRIPT = """
+wrk.method = "POST"
+wrk.headers["Content-Type"] = "application/json"
+wrk.body = io.open("{}"):read("*a")
+"""
 _UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1}
 
 
@@ -20,9 +25,7 @@ def load(url: str, body: object, connections: int = 16, seconds: int = 3) -> Loa
     with tempfile.TemporaryDirectory() as folder:
         content, script = Path(folder, "body.json"), Path(folder, "post.lua")
         content.write_text(json.dumps(body))
-        script.write_text(
-            f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = io.open("{content}"):read("*a")'
-        )
+        script.write_text(_SCRIPT.format(content))
         printed = subprocess.check_output(
             ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--latency", "-s", script, url], text=True
         )

@@ -96,7 +96,9 @@ def _automatic(client: Client, address: str, plain_rate: float) -> Iterator[Row]
         fields = httpx.get(f"{url}/schema").json()["required"]
         row = pd.read_csv(path, usecols=fields, nrows=1).astype(object).iloc[0]
         rate = best_rate(f"{url}/predict", {"rows": [row.where(row.notna(), None).to_dict()]})
-        work = f"One-row predictions a second, automatic model of {len(model.coefficients)} coefficients on {len(fields)} fields"
+        work = (
+            f"One-row rate, automatic model of {len(model.coefficients)} coefficients on {len(fields)} fields"
+        )
         yield Row(
             work,
             f"{rate:,.0f}",
