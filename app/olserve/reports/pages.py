@@ -28,6 +28,8 @@ from olserve_core.prediction.curves import column_spreads, effect_curves
 _LEADING_COEFFICIENTS, _MOST_COEFFICIENTS = 12, 500
 _MOST_POINTS = 2000
 _REMEMBERED_MODELS = 16
+_SKEWED = 10
+"""Values that reach this many times their median are plotted on log scales."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,13 @@ def selection(context: Context, resource: Resource) -> HTMLResponse:
 
 def validation(context: Context, resource: Resource) -> HTMLResponse:
     result = ValidationResult.model_validate_json(resource.result)
-    actual, predicted = observations.sample(context, resource, _MOST_POINTS)
-    return render("validation.html", resource=resource, result=result, actual=actual, predicted=predicted)
+    points = np.array(observations.sample(context, resource, _MOST_POINTS))
+    is_skewed = points.size and points.min() > 0 and points.max() > _SKEWED * np.median(points)
+    actual, predicted = np.log10(points) if is_skewed else points
+    scale = "log" if is_skewed else "number"
+    return render(
+        "validation.html", resource=resource, result=result, actual=actual, predicted=predicted, scale=scale
+    )
 
 
 def comparison(context: Context, resource: Resource) -> HTMLResponse:

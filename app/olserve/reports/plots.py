@@ -41,7 +41,9 @@ class Axis:
         return np.interp(values, (self.low, self.high), (self.start, self.stop)).round(1).tolist()
 
     def ticks(self, kind: str = "number") -> list[tuple[float, str]]:
-        """The places and labels of a few round values. `kind` may also be `count` or `date`."""
+        """The places and labels of a few round values. `kind` may also be `count`, `date` or `log`."""
+        if kind == "log":
+            return self._log_ticks()
         if kind == "date":
             return self._date_ticks()
         step = _round_step((self.high - self.low) / 5.5)
@@ -49,6 +51,13 @@ class Axis:
         values = [n * step for n in range(ceil(self.low / step), floor(self.high / step) + 1)]
         ticks = [(self(value), _tick_label(value, step, max(-self.low, self.high))) for value in values]
         return ticks[:: 1 + (sum(len(label) for _, label in ticks) > 32)]
+
+    def _log_ticks(self) -> list[tuple[float, str]]:
+        """The axis holds logarithms to base 10."""
+        factors = (1, 3) if self.high - self.low < 4 else (1,)
+        powers = range(floor(self.low), ceil(self.high), ceil((self.high - self.low) / 6))
+        values = [factor * 10.0**power for power in powers for factor in factors]
+        return [(self(log10(v)), _tick_label(v, v, v)) for v in values if self.low <= log10(v) <= self.high]
 
     def _date_ticks(self) -> list[tuple[float, str]]:
         if self.high - self.low > 3 * _DAYS_PER_YEAR:

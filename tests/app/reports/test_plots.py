@@ -16,6 +16,11 @@ def test_tick_labels_are_distinct_and_say_where_they_stand(seed):
     assert axis(np.array(read)) == pytest.approx(places, abs=0.2)
 
 
+def test_a_log_axis_is_labelled_in_the_values_own_units():
+    ticks = Axis(1, 4, 0, 300).ticks("log")
+    assert ticks[::2] == [(0, "10"), (100, "100"), (200, "1000")]
+
+
 def test_a_chart_leaves_out_undefined_points_and_keeps_a_rule_in_its_frame():
     x, y = [0, 1, 2, 3], [0, None, np.inf, 1]
     chart = Chart([x], [y], height=200, width=300)
