@@ -4,7 +4,7 @@ from math import prod
 
 from olserve_core.design.arguments import constant_of
 from olserve_core.design.factors import makes_factor
-from olserve_core.formula import Call, Name, Node, parse_formula
+from olserve_core.formula import Call, Node, parse_formula
 from olserve_core.formula.syntax import walk
 from olserve_core.recipe import Recipe
 from olserve_core.table import Data, Table, as_table
@@ -19,13 +19,11 @@ def fit_seconds(recipe: Recipe, data: Data) -> float:
     table = as_table(data)
     formula = parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group))
     shapes = {node.text: _shape(node, table) for node in formula.variables}
-    entries, width = 2, 2
+    entries, width = 2.0, 2.0
     for term in formula.terms:
         entries += prod(shapes[node.text][0] for node in term.variables)
         width += prod(shapes[node.text][1] for node in term.variables)
-    calls = sum(
-        isinstance(part, Call) for node in (formula.response, *formula.variables) for part in walk(node)
-    )
+    calls = sum(len(node.functions) for node in (formula.response, *formula.variables))
     passes = 1 + 4 * (recipe.covariance != "classical") + 4 * recipe.calibrate
     by_row = entries**2 / 2 / _PRODUCTS_PER_SECOND + (entries + 8 * calls) / _CELLS_PER_SECOND
     return passes * (table.n_rows * by_row + width**3 / _PRODUCTS_PER_SECOND)
@@ -39,7 +37,7 @@ def automatic_seconds(data: Data) -> float:
 def _shape(node: Node, table: Table) -> tuple[float, float]:
     """A variable's entries in a row, and its columns."""
     calls = [part for part in walk(node) if isinstance(part, Call)]
-    names = [part.name for part in walk(node) if isinstance(part, Name)]
+    names = node.columns
     for call in calls:
         if call.function in ("poly", "ns", "spatial"):
             sizes = [constant_of(part) or 0 for part in walk(call)]

@@ -44,7 +44,7 @@ def estimate(
         return _estimate(recipe, design, dropped, formula, warnings, progress)
     model = _estimate(recipe, design, dropped, formula, warnings, portion(progress, 0, 0.2))
     linear = out_of_fold(recipe, scope or Scope(design), portion(progress, 0.2, 1))
-    response, inverse = design.response(), model.inverse
+    response, inverse = design.response(), proven_inverse(design)
     with np.errstate(all="ignore"):
         summary = replace(model.summary, metrics=measure(inverse(response), inverse(linear)))
     return replace(model, summary=summary, calibration=Calibration.of(linear, response - linear))

@@ -30,13 +30,11 @@ def fit(context: Context, request: FitRequest, progress: Progress) -> Draft:
     dataset = resolve(context.db, "dataset", request.dataset)
     data, options = open_dataset(context, dataset), request.recipe_options()
     if request.target is None:
-        return model_draft(
-            olserve_core.fit(request.formula or "", data, progress=progress, **options), dataset
-        )
-    columns = {"predictors": request.predictors, "exclude": request.exclude or ()}
-    return model_draft(
-        olserve_core.fit_automatic(request.target, data, progress=progress, **columns, **options), dataset
-    )
+        model = olserve_core.fit(request.formula or "", data, progress=progress, **options)
+    else:
+        options |= {"predictors": request.predictors, "exclude": request.exclude or ()}
+        model = olserve_core.fit_automatic(request.target, data, progress=progress, **options)
+    return model_draft(model, dataset)
 
 
 def imported(path: Path) -> Draft:

@@ -1,15 +1,14 @@
 """The steps of an automatic model that look at the target: main effects, then their interactions."""
 
 from heapq import nsmallest
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
 from olserve_core.design import Layout, TermColumns
 from olserve_core.design.groups import group_codes
 from olserve_core.fitting import Gram, cross_products
-from olserve_core.formula import Call, Term, parse_expression
-from olserve_core.formula.syntax import walk
+from olserve_core.formula import Call, Node, Term
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.selection import Search, Strategy
 from olserve_core.selection.criteria import yardstick
@@ -35,7 +34,7 @@ def choose_terms(
     products = _products(design.layout, main, min(n // _ROWS_PER_PRODUCT, _MOST_PRODUCTS))
     if not products:
         return sample, main
-    sample = sample.on(Scope(design.with_terms([*(term.term for term in main), *products])))
+    sample = Sample(Scope(design.with_terms([*(term.term for term in main), *products])), sample.counts)
     return sample, _walk(sample, group, len(main), portion(progress, 0.6, 1))[0]
 
 
@@ -57,8 +56,8 @@ def _toll(layout: Layout, term: TermColumns) -> float:
     """What a term pays to come in, as in the extended BIC: more, the more of its kind had a chance to."""
     if len(term.term.variables) > 1:
         return _PRODUCT_TOLL
-    calls = [part.function for part in walk(term.term.variables[0]) if isinstance(part, Call)]
-    is_code = calls[:1] == ["pool"] and layout.blueprint.learned.inputs[term.inputs[0]].type == "number"
+    calls = term.term.variables[0].functions
+    is_code = calls[:1] == ("pool",) and layout.blueprint.learned.inputs[term.inputs[0]].type == "number"
     return max((_TOLLS.get(call, 0) for call in calls), default=0) + is_code * _CODE_TOLL * len(term.columns)
 
 
@@ -73,22 +72,21 @@ def _products(scope: Layout, chosen: list[TermColumns], count: int) -> list[Term
 
     They are centred, so that a product takes nothing from its main effects and explanations stay readable.
     """
-    forms: list[tuple[float, tuple[str, ...], str]] = []
+    forms: list[tuple[float, Node]] = []
     for rank, inputs in enumerate(list(dict.fromkeys(term.inputs for term in chosen))[:_CROSSED_COLUMNS], 1):
-        own = [term for term in (chosen if len(inputs) > 1 else scope.terms) if term.inputs == inputs]
-        if len(inputs) == 1:
-            own = own[:1] + [term for term in chosen if term.inputs == inputs] + own[1:]
-        texts = list(dict.fromkeys(filter(None, map(_one_column, own))))[:_FORMS_PER_COLUMN]
-        forms += [(rank * place**0.7, inputs, text) for place, text in enumerate(texts, 1)]
-    pairs = nsmallest(count, ((a[0] * b[0], a[2], b[2]) for a, b in combinations(forms, 2) if a[1] != b[1]))
-    nodes = {
-        text: parse_expression(f"scale({text})") for text in {text for pair in pairs for text in pair[1:]}
-    }
-    return [Term((nodes[a], nodes[b])) for _, a, b in pairs]
+        own = [term for term in chosen if term.inputs == inputs]
+        if len(inputs) == 1:  # its plainest term, those chosen, and then the others
+            offered = [term for term in scope.terms if term.inputs == inputs]
+            own = [offered[0], *own, *offered]
+        nodes = {node.text: node for node in map(_one_column, own) if node}
+        for place, node in enumerate(islice(nodes.values(), _FORMS_PER_COLUMN), 1):
+            forms.append((rank * place**0.7, Call.around("scale", node)))
+    pairs = ((a * b, (u, v)) for (a, u), (b, v) in combinations(forms, 2) if u.columns != v.columns)
+    return [Term(pair) for _, pair in nsmallest(count, pairs, key=lambda ranked: ranked[0])]
 
 
-def _one_column(term: TermColumns) -> str | None:
+def _one_column(term: TermColumns) -> Node | None:
     (node,) = term.term.variables
-    if len(term.columns) > 1 or (isinstance(node, Call) and node.function in ("pool", "factor")):
+    if len(term.columns) > 1 or node.functions[:1] in (("pool",), ("factor",)):
         return None
-    return node.arguments[0].text if isinstance(node, Call) and node.function == "I" else node.text
+    return node.arguments[0] if isinstance(node, Call) and node.function == "I" else node

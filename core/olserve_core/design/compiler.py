@@ -102,8 +102,9 @@ class Compiler(Builder):
         return self.learned.inputs[node.name]
 
     def learn_numbers(self, node: Node, learn: Callable[[], Iterable[float]]) -> np.ndarray:
-        known = self._known.numbers.get(node.text)
-        numbers = tuple(map(float, learn())) if known is None else known
+        numbers = self._known.numbers.get(node.text) or self._data().numbers.get(node.text)
+        if numbers is None:
+            numbers = self._data().numbers[node.text] = tuple(map(float, learn()))
         self.learned.numbers[node.text] = numbers
         return np.array(numbers)
 

@@ -10,7 +10,6 @@ from olserve_core.design.compiler import Compiler, Value
 from olserve_core.design.program import Op
 from olserve_core.errors import did_you_mean
 from olserve_core.formula import Call, Literal, Node
-from olserve_core.formula.syntax import walk
 from olserve_core.spellings import ColumnType
 
 BOOLEAN_LEVELS = ("false", "true")
@@ -29,7 +28,7 @@ def label_of(value: float, type: ColumnType) -> str:
 
 def makes_factor(node: Node) -> bool:
     """Whether some part of an expression turns values into levels."""
-    return any(isinstance(part, Call) and part.function in FACTOR_FUNCTIONS for part in walk(node))
+    return any(function in FACTOR_FUNCTIONS for function in node.functions)
 
 
 @function("factor", "as.factor", "relevel")

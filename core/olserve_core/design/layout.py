@@ -7,7 +7,7 @@ and the response is last.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from math import prod
 
@@ -18,7 +18,7 @@ from olserve_core.design.compiler import Basis, Compiler, Value
 from olserve_core.design.factors import BOOLEAN_LEVELS
 from olserve_core.design.language import LANGUAGE
 from olserve_core.design.program import Op, Program
-from olserve_core.formula import Formula, Node, Term, names_in
+from olserve_core.formula import Formula, Node, Term
 from olserve_core.limits import MAX_COEFFICIENTS
 
 INTERCEPT = "(Intercept)"
@@ -38,9 +38,9 @@ class Variable:
     probes: tuple[int, ...]
     levels: tuple[str, ...] | None = None
 
-    @cached_property
+    @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name.name for name in names_in(self.node)))
+        return self.node.columns
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,17 @@ single row of a prediction, so the two cannot disagree and neither pays NumPy's 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from math import factorial
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
+_EXP_SERIES = np.array([1 / factorial(power) for power in range(14, -1, -1)])
+
 
 class Op(IntEnum):
+    SKIP = 0
     CONSTANT = auto()
     ADD = auto()
     SUBTRACT = auto()
@@ -79,6 +83,13 @@ class Program:
     def locate(self, steps: Iterable[int]) -> np.ndarray:
         return np.array([self.registers[step] for step in steps], np.int64)
 
+    def needed_for(self, registers: np.ndarray) -> np.ndarray:
+        """Marks the registers that those depend on."""
+        needed = np.zeros(self.width, bool)
+        needed[registers] = True
+        _mark_operands(self.code, needed)
+        return needed
+
     def execute(self, feeds: np.ndarray) -> np.ndarray:
         """The registers for some rows, given a row of feeds for each."""
         registers = np.empty((len(self.feeds) + len(self.code), len(feeds)))
@@ -136,6 +147,13 @@ class Builder:
 
 
 @njit(cache=True, nogil=True)
+def _mark_operands(code: np.ndarray, needed: np.ndarray) -> None:
+    for step in range(len(code) - 1, -1, -1):
+        for operand in range(1, 4 if needed[len(needed) - len(code) + step] else 1):
+            needed[code[step, operand]] = True
+
+
+@njit(cache=True, nogil=True)
 def _load_and_run(code: np.ndarray, constants: np.ndarray, registers: np.ndarray, feeds: np.ndarray) -> None:
     for r in range(len(feeds)):
         for feed in range(feeds.shape[1]):
@@ -182,11 +200,21 @@ def run(code: np.ndarray, k: np.ndarray, x: np.ndarray, n: int) -> None:
         elif op == Op.BUMP:  # a centre and a reciprocal width for each of two axes
             for r in range(n):
                 u, v = (x[a, r] - k[start]) * k[start + 1], (x[b, r] - k[start + 2]) * k[start + 3]
-                distance = u * u + v * v
-                x[out, r] = 0.0 if distance > 72 else np.exp(-0.5 * distance)
-        else:
+                x[out, r] = _gaussian(u * u + v * v)
+        elif op != Op.SKIP:
             for r in range(n):
                 x[out, r] = _apply(op, x[a, r], x[b, r], x[c, r], k, start, stop)
+
+
+@njit(cache=True, fastmath={"contract"})
+def _gaussian(squared_distance: float) -> float:
+    """exp(-d² / 2), or 0 under 2e-16, by a series and six squarings: unlike exp, they vectorise."""
+    t, value = squared_distance / -128, 0.0
+    for coefficient in _EXP_SERIES:
+        value = value * t + coefficient
+    for _ in range(6):
+        value *= value
+    return 0.0 if squared_distance > 72 else value
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")

@@ -33,7 +33,7 @@ def scan(
 
     extremes, sums = zip(*map_spans(work, len(rows), program.width, progress))
     for feed, centre, (low, negated_high), (n_missing, n, total, squares) in zip(
-        program.feeds, centres.tolist(), np.min(extremes, axis=0).T.tolist(), sum(sums).tolist()
+        program.feeds, centres.tolist(), np.min(extremes, axis=0).T.tolist(), np.sum(sums, axis=0).tolist()
     ):
         known = replace(inputs[feed.column], missing_share=n_missing / max(len(rows), 1))
         if known.type != "text" and n:

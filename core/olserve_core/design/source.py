@@ -1,6 +1,7 @@
 """A table's columns, bound to the feeds of a program."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from itertools import groupby
 from typing import Any
 
@@ -9,17 +10,21 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from olserve_core.design.blueprint import Input
-from olserve_core.design.program import Feed, Program, run
+from olserve_core.design.program import Feed, Op, Program, run
 from olserve_core.design.text import answer
 from olserve_core.parallel import map_spans
 from olserve_core.table import Column, Table
 
+_FLOATS, _CODES, _UNUSED = range(3)
+
 
 class Source:
-    """Gives each feed as a full-length array, worked out once."""
+    """Gives each feed as a full-length array, worked out once. It serves one choice of rows to learn from."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
+        self.numbers: dict[str, tuple[float, ...]] = {}
+        """What calls have learned from those rows so far."""
         self._arrays: dict[Feed, np.ndarray] = {}
 
     def bind(self, program: Program, inputs: Mapping[str, Input]) -> "Bound":
@@ -40,8 +45,11 @@ class Bound:
 
     def __init__(self, program: Program, arrays: Sequence[np.ndarray]) -> None:
         self.program = program
-        self._arrays = arrays
-        places = [(array.ctypes.data, array.strides[0], array.dtype == np.int32) for array in arrays]
+        self._arrays, self._code = arrays, program.code
+        places = [
+            (array.ctypes.data, array.strides[0], _CODES if array.dtype == np.int32 else _FLOATS)
+            for array in arrays
+        ]
         self._places = np.array(places, np.int64).reshape(-1, 3)
 
     def registers(self, rows: np.ndarray, blocks: Iterator[slice]) -> Iterator[tuple[slice, np.ndarray]]:
@@ -51,15 +59,19 @@ class Bound:
             if buffer is None:
                 buffer = np.empty((self.program.width, block.stop - block.start))
             _load(self._places, rows[block], buffer)
-            run(self.program.code, self.program.constants, buffer, block.stop - block.start)
+            run(self._code, self.program.constants, buffer, block.stop - block.start)
             yield block, buffer
 
     def compute(self, rows: np.ndarray, registers: np.ndarray) -> np.ndarray:
         """The whole of some registers: one row of the result for each."""
-        result = np.empty((len(registers), len(rows)))
+        result, needed = np.empty((len(registers), len(rows))), self.program.needed_for(registers)
+        pruned = copy(self)
+        pruned._places, pruned._code = self._places.copy(), self._code.copy()
+        pruned._places[~needed[: len(self._places)], 2] = _UNUSED
+        pruned._code[~needed[len(self._places) :], 0] = Op.SKIP
 
         def work(blocks: Iterator[slice]) -> None:
-            for block, buffer in self.registers(rows, blocks):
+            for block, buffer in pruned.registers(rows, blocks):
                 result[:, block] = buffer[registers, : block.stop - block.start]
 
         map_spans(work, len(rows), self.program.width)
@@ -104,7 +116,9 @@ def _load(places: np.ndarray, rows: np.ndarray, registers: np.ndarray) -> None:
         gaps += rows[r] != rows[0] + r
     for feed in range(len(places)):
         address, stride = places[feed, 0], places[feed, 1]
-        if places[feed, 2]:
+        if places[feed, 2] == _UNUSED:
+            continue
+        if places[feed, 2] == _CODES:
             for r in range(len(rows)):
                 code = _read_code(address, rows[r] * stride)
                 registers[feed, r] = code if code >= 0 else np.nan

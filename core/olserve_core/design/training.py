@@ -115,7 +115,7 @@ def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]
         values = compiler.compute(*steps)
         if (lost := ~(np.abs(values) <= MAX_MAGNITUDE).all(axis=0)).any():
             failed[node] = lost
-            for name in {name.name for name in names_in(node)}:
+            for name in node.columns:
                 missing = table[name].take(rows).missing()
                 blamed[name] = blamed.get(name, False) | (lost & missing)
             if any(

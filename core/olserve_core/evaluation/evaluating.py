@@ -11,7 +11,6 @@ from olserve_core.design import evaluate as evaluate_expression
 from olserve_core.design.training import rows_where
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.evaluation.drift import Drift, drift_of
-from olserve_core.formula import names_in
 from olserve_core.model import Model
 from olserve_core.prediction.results import Interval, Options, Unknown
 from olserve_core.prediction.scoring import predict_in_slices
@@ -90,7 +89,7 @@ def evaluate(
 
 def _actual(model: Model, table: Table) -> np.ndarray:
     """The responses, in the units of a prediction's value."""
-    for name in {node.name for node in names_in(model.layout.formula.response)}:
+    for name in model.layout.formula.response.columns:
         if table[name].type == "text" != model.blueprint.learned.inputs[name].type:
             raise InputError(
                 "wrong_type", table[name].reading.refusal or f"The response '{name}' must hold numbers."

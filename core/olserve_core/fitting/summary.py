@@ -78,8 +78,8 @@ def coefficient_table(
 ) -> tuple[Coefficient, ...]:
     estimates = solution.estimates
     estimates[solution.aliased] = np.nan
-    errors = np.linalg.norm(solution.unshift(covariance.root), axis=1) + 0 * estimates
     with np.errstate(all="ignore"):
+        errors = np.linalg.norm(solution.unshift(covariance.root), axis=1) + 0 * estimates
         t_values = np.where(errors > 0, estimates / errors, np.nan)
     p_values = 2 * special.stdtr(solution.df_residual, -np.abs(t_values))
     margins = errors * t_quantile(level, solution.df_residual)
@@ -127,9 +127,7 @@ def fit_statistics(
 def fit_warnings(layout: Layout, solution: Solution, fit: FitStatistics) -> Iterator[Notice]:
     if fit.n_dropped:
         causes = listing([f"{column} ({n:,})" for column, n in fit.dropped_by_column.items()], 10)
-        yield Notice(
-            "rows_dropped", f"{fit.n_dropped:,} incomplete rows were dropped. Missing values: {causes}."
-        )
+        yield Notice("rows_dropped", f"Incomplete rows dropped: {fit.n_dropped:,}. Missing values: {causes}.")
     if len(solution.aliased):
         names = listing([layout.names[column] for column in solution.aliased], 20)
         yield Notice("aliased", f"Earlier columns determine {names}, so no estimate is possible for that.")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import isinf
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
@@ -62,6 +62,16 @@ class _Node:
         if self.depth > MAX_FORMULA_DEPTH:
             raise self.error("formula_too_complex", f"this is nested more than {MAX_FORMULA_DEPTH} deep.")
 
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The distinct columns that it names."""
+        return tuple(dict.fromkeys(name.name for name in names_in(cast("Node", self))))
+
+    @cached_property
+    def functions(self) -> tuple[str, ...]:
+        """The functions that it calls, the outermost first."""
+        return tuple(part.function for part in walk(cast("Node", self)) if isinstance(part, Call))
+
     def error(self, code: str, message: str) -> FormulaError:
         return FormulaError(code, message, self.position)
 
@@ -87,6 +97,10 @@ class Call(_Node):
     function: str
     arguments: tuple["Node", ...]
     keywords: tuple[tuple[str, "Node"], ...] = ()
+
+    @classmethod
+    def around(cls, function: str, node: "Node") -> "Call":
+        return cls(f"{function}({node.text})", node.position, node.depth + 1, function, (node,))
 
 
 @dataclass(frozen=True, eq=False)

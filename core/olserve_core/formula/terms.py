@@ -10,7 +10,6 @@ from olserve_core.formula.syntax import (
     Literal,
     Name,
     Node,
-    names_in,
     parse_sides,
     require_columns,
 )
@@ -63,7 +62,7 @@ class Formula:
 def parse_formula(text: str, columns: Sequence[str], reserved: Collection[str | None] = ()) -> Formula:
     """Expand a formula. `.` stands for the `columns` that are neither `reserved` nor in the response."""
     response, right = parse_sides(text)
-    known, skipped = dict.fromkeys(columns), {*reserved, *(name.name for name in names_in(response))}
+    known, skipped = dict.fromkeys(columns), {*reserved, *response.columns}
     expansion = _Expansion([column for column in columns if column not in skipped])
     found = sorted(expansion.expand(right, adding=True), key=int.bit_count)
     for variable in (response, *expansion.variables):
@@ -116,7 +115,7 @@ class _Expansion:
             case Chain(rest=(("|", _), *_)):
                 raise node.error("invalid_formula", "'|' does not join terms. For a logical 'or', use I().")
             case Chain() | Call(function="!"):
-                return [self._variable(Call(f"I({node.text})", node.position, node.depth, "I", (node,)))]
+                return [self._variable(Call.around("I", node))]
         return [self._variable(node)]
 
     def _sum(self, node: Chain, adding: bool) -> _Terms:

@@ -2,7 +2,7 @@
 
 from olserve_core.design import Input, Layout
 from olserve_core.design.factors import FACTOR_FUNCTIONS, label_of
-from olserve_core.formula import Call, Name, names_in
+from olserve_core.formula import Call, Name
 from olserve_core.formula.syntax import walk
 
 Json = dict[str, object]
@@ -27,7 +27,7 @@ def _property(layout: Layout, name: str) -> Json:
         part
         for variable in variables
         for part in walk(variable.node)
-        if isinstance(part, Call) and [node.name for node in names_in(part)] == [name]
+        if isinstance(part, Call) and part.columns == (name,)
     ]
     schema: Json
     if known.type == "text":

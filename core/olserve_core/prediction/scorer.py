@@ -57,7 +57,7 @@ class Scorer:
         self.ranges[[feed.column not in self.inputs for feed in program.feeds]] = np.nan
         sizes = np.cumsum([part.shape[1] for part in parts[:3]])
         levels = np.array([gram.shift[-1], leverage_limit, floor])
-        self._fixed = (
+        self._fixed: tuple = (
             layout.dense,
             layout.sparse,
             checked,
@@ -85,7 +85,7 @@ class Scorer:
         out, n_flagged = np.empty((n_outputs, len(feeds))), 0
         for first in range(0, len(feeds), _BLOCK):
             registers = self._execute(feeds[first : first + _BLOCK])
-            n_flagged += _score(registers, first, matrix, *self._fixed, *interval, out)
+            n_flagged += _score(registers, first, matrix, out, *(self._fixed + interval))
         return out, n_flagged
 
     @cached_property
@@ -117,6 +117,7 @@ def _score(
     x: np.ndarray,
     first: int,
     matrix: np.ndarray,
+    out: np.ndarray,
     dense: np.ndarray,
     sparse: np.ndarray,
     checked: np.ndarray,
@@ -128,7 +129,6 @@ def _score(
     variance: float,
     noise: float,
     scale: float,
-    out: np.ndarray,
 ) -> int:
     """Score the registers `x` into `out`, from its column `first`."""
     w, n_flagged = np.empty(matrix.shape[1]), 0

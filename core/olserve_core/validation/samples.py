@@ -128,10 +128,6 @@ class Sample:
         """The rows at `positions`, once each."""
         return self.scope.design.take(self.positions)
 
-    def on(self, scope: Scope) -> "Sample":
-        """The same rows, with the columns of another design of the same rows."""
-        return Sample(scope, self._counts, self._left_out)
-
     def gram(self, precise: bool = False) -> Gram:
         if precise not in self._grams:
             self._grams[precise] = self._cross_products(precise)
