@@ -11,8 +11,8 @@ from olserve_core.validation.refit import Predicted, Refit, predict, reductions
 from olserve_core.validation.samples import Sample, Scope
 
 _LEAST_SLACK = 1e-3
-"""The closed form loses digits in a row whose hat value is nearer than this to 1, or whose error outweighs all
-the others, and is so large that its prediction is less than this share of it. Such a row is refitted."""
+"""The closed form loses digits in a row whose hat value is nearer than this to 1, or whose error outweighs
+all the others, and is so large that its prediction is under this share of it. Such a row is refitted."""
 
 
 def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
