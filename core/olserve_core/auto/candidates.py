@@ -27,6 +27,7 @@ _BENDS = (0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)
 _FEW_VALUES = 15
 _BUMPS = (1, 4, 12, 40, 120, 360)
 _ROWS_PER_BUMP = 6
+_CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "code", "district", "zone", "region", "class"}
 
 
 class _Candidate(NamedTuple):
@@ -83,6 +84,8 @@ def _may_be_code(profile: Profile) -> bool:
     distinct = profile.distinct
     if not (profile.is_whole and 8 <= len(distinct) <= min(_MOST_LEVELS, profile.n_rows / 10)):
         return False
+    if not _CODE_WORDS.isdisjoint(profile.words):
+        return True
     years = distinct[0] >= 1700 and distinct[-1] <= 2100
     counts = (
         profile.counts.max() > 0.2 * profile.n_rows

@@ -1,4 +1,4 @@
-"""Columns that give the target away: those worked out from it, alone or with one other column."""
+"""Columns that give the target away: those worked out from it, alone or with other columns."""
 
 from collections.abc import Sequence
 
@@ -11,34 +11,62 @@ _SAMPLE = 5000
 _LEAST_ROWS = 20
 _EXACT = 0.002
 """The share of the target's variance that a relation may leave, for rounding, and still be arithmetic."""
-_NAMED = 0.25
-"""The same, for a column that is also named after the target."""
-_DERIVED_WORDS = {"revenue", "total", "per", "income", "earnings", "tax", "commission", "ratio"}
+_SUSPECT, _SUSPECT_TEXT = 0.02, 0.25
+"""The same for a column whose name is suspect, and for text, such as a price band."""
+_MOST_PARTNERS = 200
+_DERIVED_WORDS = {
+    "revenue",
+    "total",
+    "per",
+    "pct",
+    "percent",
+    "ratio",
+    "ppsf",
+    "psf",
+    "ppsm",
+    "earnings",
+    "tax",
+}
 
 
 def find_leaks(target: Profile, profiles: Sequence[Profile]) -> dict[str, str]:
     """The reason for each leaking column."""
     y = target.column.values
-    low, high = np.quantile(y, [0.005, 0.995])
-    rows = spread_over(
-        np.flatnonzero((low <= y) & (y <= high)), _SAMPLE
-    )  # one extreme row can fake a relation
+    low, high = np.quantile(y, [0.005, 0.995])  # one extreme row can fake a relation
+    rows = spread_over(np.flatnonzero((low <= y) & (y <= high)), _SAMPLE)
     y, leaks = y[rows], {}
     for profile in profiles:
-        limit = _NAMED if _is_named_after(profile, target) else _EXACT / 4
-        if _unexplained(y, profile, rows) < limit:
-            leaks[profile.name] = f"leak: it gives the target away, as it nearly determines {target.name}"
+        is_text = profile.type == "text"
+        limit = (
+            (_SUSPECT_TEXT if is_text else _SUSPECT)
+            if _is_named_after(profile, target)
+            else 0
+            if is_text
+            else _EXACT / 4
+        )
+        if limit and _unexplained(y, profile, rows) < limit:
+            leaks[profile.name] = f"it nearly determines {target.name}"
     numbers = [p for p in profiles if p.type == "number" and p.name not in leaks and len(p.distinct) > 2]
-    x = np.array([profile.column.values[rows] for profile in numbers]).reshape(-1, len(rows))
+    raw = np.array([profile.column.values[rows] for profile in numbers]).reshape(-1, len(rows))
+    suspect = [_is_named_after(p, target) or not _DERIVED_WORDS.isdisjoint(p.words) for p in numbers]
     with np.errstate(all="ignore"):
-        pairs = [(*pair, "product or ratio") for pair in _arithmetic_pairs(np.log(y), np.log(x))]
-        pairs += [(*pair, "sum or difference") for pair in _arithmetic_pairs(y, x)]
-    for i, j, relation in pairs:
-        if numbers[i].name not in leaks and numbers[j].name not in leaks:
-            other, derived = sorted((numbers[i], numbers[j]), key=lambda profile: _suspicion(profile, target))
-            leaks[derived.name] = (
-                f"leak: it gives the target away, as the {relation} of {target.name} and {other.name}"
-            )
+        for relation, x, u in (("product or ratio", np.log(raw), np.log(y)), ("sum or difference", raw, y)):
+            for pair in _arithmetic_pairs(u, x):
+                if all(numbers[k].name not in leaks for k in pair):
+                    left = min(
+                        (u + a * x[pair[0]] + b * x[pair[1]] for a in (1, -1) for b in (1, -1)), key=_spread
+                    )
+                    # The derived one is named so, or was rounded last, or else takes more values.
+                    cues = [
+                        (suspect[k], _fits_rounding(left, raw[k], x is raw), len(numbers[k].distinct), k)
+                        for k in pair
+                    ]
+                    other, derived = (numbers[cue[-1]].name for cue in sorted(cues))
+                    leaks[derived] = f"it is the {relation} of {target.name} and {other}"
+            for i in np.flatnonzero(suspect[:_MOST_PARTNERS]).tolist():
+                rest = [k for k, p in enumerate(numbers[:_MOST_PARTNERS]) if k != i and p.name not in leaks]
+                if numbers[i].name not in leaks and _completes(u, x[i], x[rest]):
+                    leaks[numbers[i].name] = f"with other columns, it determines {target.name}"
     return leaks
 
 
@@ -46,10 +74,31 @@ def _is_named_after(profile: Profile, target: Profile) -> bool:
     return bool(target.words) and set(target.words) <= set(profile.words)
 
 
-def _suspicion(profile: Profile, target: Profile) -> tuple[bool, bool, int]:
-    """Of two columns that make the target, the derived one is named so, or else takes more values."""
-    named = not _DERIVED_WORDS.isdisjoint(profile.words)
-    return not set(profile.words).isdisjoint(target.words[-1:]), named, len(profile.distinct)
+def _spread(values: np.ndarray) -> float:
+    return float(values[np.isfinite(values)].std())
+
+
+def _fits_rounding(left: np.ndarray, values: np.ndarray, in_units: bool) -> bool:
+    """Whether what a relation leaves, in units or in logs, is as large as the rounding of a column."""
+    given = values[np.isfinite(values)]
+    unit = next(
+        (10.0**-digits for digits in range(-6, 12) if (np.round(given, digits) == given).all()), 1e-13
+    )
+    left = left - np.median(left[np.isfinite(left)])
+    share = _spread(left if in_units else left * values) / unit * 12**0.5
+    return 0.5 < share < 2
+
+
+def _completes(y: np.ndarray, suspect: np.ndarray, others: np.ndarray) -> bool:
+    """Whether a column takes a linear fit on the others from rough to all but exact."""
+    rows = np.isfinite(y) & np.isfinite(suspect)
+    others = others[np.isfinite(others[:, rows]).mean(axis=1) > 0.95] if rows.any() else others
+    rows &= np.isfinite(others).all(axis=0)
+    if rows.sum() < max(_LEAST_ROWS + 3 * len(others), len(y) / 20):
+        return False
+    columns = np.column_stack([np.ones(rows.sum()), *others[:, rows], suspect[rows], y[rows]])
+    *_, last_but_one, last = np.asarray(np.linalg.qr(columns, mode="r"))[:, -1] ** 2
+    return bool(last < _SUSPECT * min(y[rows].var() * rows.sum(), 5 * (last + last_but_one)))
 
 
 def _unexplained(y: np.ndarray, profile: Profile, rows: np.ndarray) -> float:

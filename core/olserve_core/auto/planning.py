@@ -52,7 +52,7 @@ def plan(
             f"An automatic model needs {_LEAST_ROWS} or more rows in which '{target}' is given, and varies."
         )
         raise InputError("no_rows", message)
-    aside, where = set_aside(target, values, rows), options.where
+    aside, where = set_aside(target, table, rows), options.where
     if aside.kept:
         kept = f"is.na({quote(target)}) | {aside.kept}" if np.isnan(column.values).any() else aside.kept
         where = kept if where is None else f"({where}) & ({kept})"
@@ -76,18 +76,30 @@ def plan(
             or (twin and f"identifier: it is another name for {twin}")
         )
         reasons[each.name] = reason or ""
-    reasons |= find_leaks(profile(target), [each for each in profiles if reasons.get(each.name) == ""])
-    terms = candidate_terms([each for each in profiles if reasons.get(each.name) == ""])
+    usable = [each for each in profiles if reasons.get(each.name) == ""]
+    leaks = find_leaks(profile(target), usable)
+    if predictors is None and len(leaks) < len(usable):  # otherwise the request leaves no choice
+        reasons, leaks = (
+            reasons | {name: f"leak: {how}, so it gives the target away" for name, how in leaks.items()},
+            {},
+        )
+    terms = candidate_terms([each for each in usable if not reasons[each.name]])
     response = f"log({quote(target)})" if takes_log(values) else quote(target)
     return Plan(
         replace(options, formula=f"{response} ~ {' + '.join(terms) or 1}", where=where),
         tuple(Exclusion(name, reason) for name, reason in reasons.items() if reason),
         aside,
-        tuple(_warnings(target, aside, groups if options.group is None else [])),
+        tuple(_warnings(target, aside, groups if options.group is None else [], leaks)),
     )
 
 
-def _warnings(target: str, aside: SetAside, groups: Sequence[Profile]) -> Iterator[Notice]:
+def _warnings(
+    target: str, aside: SetAside, groups: Sequence[Profile], leaks: dict[str, str]
+) -> Iterator[Notice]:
+    for name, how in leaks.items():
+        yield Notice(
+            "possible_leak", f"'{name}' was kept, though {how}. Leave it out if a new row will not have it."
+        )
     if aside.n:
         yield Notice(
             "placeholders_set_aside",

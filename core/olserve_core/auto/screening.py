@@ -1,5 +1,6 @@
 """Columns that cannot help to price a new row, told without looking at the target."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,18 +11,11 @@ from olserve_core.limits import MAX_MAGNITUDE
 
 _ID_WORDS = {"id", "pid", "uuid", "guid", "key", "sku", "vin", "ref"}
 _COUNTER_WORDS = {"no", "nr", "index", "order", "row", "rownames", "unnamed", "column", "number"}
-_OWNER_WORDS = {
-    "host",
-    "owner",
-    "seller",
-    "agent",
-    "agency",
-    "dealer",
-    "landlord",
-    "user",
-    "vendor",
-    "broker",
-}
+_OWNERS = "host|owner|seller|agent|agency|dealer|landlord|user|vendor|broker|member|customer|client|account"
+_THINGS = "listing|property|parcel|item|product|record|object|ad|row"
+_OWNER_NAME = re.compile(f"({_OWNERS})(id|no|nr|num|number|code|key|ref)?")
+_THING_NAME = re.compile(f"({_THINGS})(id|no|nr|num|number)")
+_MANY_OWNERS = 30
 _FEW_CODES = 100
 """An id with this many values or fewer, each of them common, names a category, such as a district."""
 
@@ -63,16 +57,27 @@ def is_identifier(profile: Profile) -> bool:
         return False
     distinct, n = profile.distinct, len(profile.present)
     if is_named_as_id(profile):
-        return len(distinct) > min(_FEW_CODES, n / 10) or not _OWNER_WORDS.isdisjoint(profile.words)
+        return len(distinct) > min(_FEW_CODES, n / 10) or (
+            _names_owner(profile) and len(distinct) >= _MANY_OWNERS
+        )
     if profile.type == "text" or len(distinct) < n or n < 8:
         return False
     counts_rows = distinct[0] in (0, 1) and distinct[-1] < 1.5 * n and (np.diff(profile.present) > 0).all()
-    return bool(counts_rows or _COUNTER_WORDS.issuperset(profile.words))
+    return bool(counts_rows or _COUNTER_WORDS.issuperset(profile.words or [""]))
 
 
 def is_named_as_id(profile: Profile) -> bool:
-    words = profile.words
-    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id")
+    words = profile.words or [""]
+    return (
+        words[-1] in _ID_WORDS
+        or words[0] == "id"
+        or bool(_THING_NAME.fullmatch("".join(words)))
+        or _names_owner(profile)
+    )
+
+
+def _names_owner(profile: Profile) -> bool:
+    return bool(_OWNER_NAME.fullmatch("".join(profile.words)))
 
 
 def likely_groups(profiles: Sequence[Profile]) -> list[Profile]:
@@ -80,14 +85,11 @@ def likely_groups(profiles: Sequence[Profile]) -> list[Profile]:
     found = [
         profile
         for profile in profiles
-        if (
-            is_identifier(profile)
-            or (profile.type == "text" and _OWNER_WORDS.issuperset(profile.words or [""]))
-        )
+        if is_identifier(profile)
         and len(profile.distinct) >= 10
         and profile.counts[profile.counts > 1].sum() > 0.1 * profile.n_rows
     ]
-    return sorted(found, key=lambda profile: _OWNER_WORDS.isdisjoint(profile.words))
+    return sorted(found, key=lambda profile: not _names_owner(profile))
 
 
 def renames(profile: Profile, group: Profile) -> bool:

@@ -31,6 +31,9 @@ def choose_terms(
     """The sample on a layout that has the chosen terms, and those terms in the order that they came in."""
     design = sample.scope.design
     main, n = _walk(sample, group, 0, portion(progress, 0, 0.6))
+    # Beside a factor of its codes, a column's curves would rest on the pooled rows alone, and swing wildly.
+    coded = {term.inputs for term in main if _is_coded(design.layout, term)}
+    main = [term for term in main if term.inputs not in coded or term.is_factor]
     products = _products(design.layout, main, min(n // _ROWS_PER_PRODUCT, _MOST_PRODUCTS))
     if not products:
         return sample, main
@@ -56,9 +59,13 @@ def _toll(layout: Layout, term: TermColumns) -> float:
     """What a term pays to come in, as in the extended BIC: more, the more of its kind had a chance to."""
     if len(term.term.variables) > 1:
         return _PRODUCT_TOLL
-    calls = term.term.variables[0].functions
-    is_code = calls[:1] == ("pool",) and layout.blueprint.learned.inputs[term.inputs[0]].type == "number"
+    calls, is_code = term.term.variables[0].functions, _is_coded(layout, term)
     return max((_TOLLS.get(call, 0) for call in calls), default=0) + is_code * _CODE_TOLL * len(term.columns)
+
+
+def _is_coded(layout: Layout, term: TermColumns) -> bool:
+    is_pool = term.term.variables[0].functions[:1] == ("pool",)
+    return is_pool and layout.blueprint.learned.inputs[term.inputs[0]].type == "number"
 
 
 def _by_group(sample: Sample, group: str) -> Gram:

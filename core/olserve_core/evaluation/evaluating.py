@@ -12,6 +12,7 @@ from olserve_core.design.training import rows_where
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.evaluation.drift import Drift, drift_of
 from olserve_core.model import Model
+from olserve_core.prediction.cells import require_same_unit
 from olserve_core.prediction.results import Interval, Options, Unknown
 from olserve_core.prediction.scoring import predict_in_slices
 from olserve_core.progress import Progress, silent
@@ -49,9 +50,9 @@ def evaluate(
     progress: Progress = silent,
 ) -> Evaluation:
     """Price the rows that `where` keeps, as a prediction would, and compare with their responses."""
-    table = as_table(data)
-    rows = rows_where(where, table)
-    table = table if where is None else table.take(rows)
+    whole = as_table(data)
+    rows = rows_where(where, whole)
+    table = whole if where is None else whole.take(rows)
     actual = _actual(model, table)
     given = np.isfinite(actual)
     if not given.any():
@@ -83,13 +84,14 @@ def evaluate(
         level=level,
         coverage=float(((lower[scored] <= actual) & (actual <= upper[scored])).mean()),
         drift=drift_of(model.blueprint, table),
-        warnings=(*_warnings(model, actual, rows, failures, notes), *metric_warnings(actual, metrics)),
+        warnings=(*_warnings(model, whole, rows, failures, notes), *metric_warnings(actual, metrics)),
     )
 
 
 def _actual(model: Model, table: Table) -> np.ndarray:
     """The responses, in the units of a prediction's value."""
     for name in model.layout.formula.response.columns:
+        require_same_unit(name, table[name], model.blueprint.learned.inputs[name])
         if table[name].type == "text" != model.blueprint.learned.inputs[name].type:
             raise InputError(
                 "wrong_type", table[name].reading.refusal or f"The response '{name}' must hold numbers."
@@ -100,7 +102,7 @@ def _actual(model: Model, table: Table) -> np.ndarray:
 
 
 def _warnings(
-    model: Model, actual: np.ndarray, rows: np.ndarray, failures: list[Notice], notes: Counter[str]
+    model: Model, whole: Table, rows: np.ndarray, failures: list[Notice], notes: Counter[str]
 ) -> Iterator[Notice]:
     if failures:
         kinds = listing(
@@ -114,7 +116,7 @@ def _warnings(
         yield Notice(
             "out_of_range", f"{notes['out_of_range']:,} rows lie outside the training range. See drift."
         )
-    if model.inverse.column and (aside := set_aside(model.inverse.column, actual, rows)).n:
+    if model.inverse.column and (aside := set_aside(model.inverse.column, whole, rows)).n:
         yield Notice(
             "placeholders_scored",
             f"{aside.n:,} responses in the metrics look like placeholders: rows {listing(aside.rows)}. "

@@ -105,6 +105,14 @@ def why_invalid(value: object, known: Input) -> str:
     return f"the value is beyond {MAX_MAGNITUDE:g}."
 
 
+def require_same_unit(name: str, column: Column, known: Input) -> None:
+    given, trained = column.reading.spelling.unit, known.spelling.unit
+    if given and trained and given != trained:
+        raise InputError(
+            "wrong_type", f"'{name}' is in {given}, and the model was fitted in {trained}. Convert it."
+        )
+
+
 class Reader:
     """Takes rows, columns or a table, and matches fields by name."""
 
@@ -146,6 +154,8 @@ class Reader:
 
     def table(self, data: Data) -> Cells:
         table = as_table(data)
+        for name in filter(table.__contains__, self._names):
+            require_same_unit(name, table[name], self._inputs[name])
         feeds = np.empty((table.n_rows, len(self._names) + sum(map(len, self._tests.values()))), order="F")
 
         for feed, (name, (_, field)) in enumerate(zip(self._names, self._fields)):

@@ -36,7 +36,7 @@ class Spelling:
     """Whether 03/04/2024 is in April; None if the column had no such dates."""
     keep_na: bool = False
     lists: bool = False
-    """The text is JSON lists or objects."""
+    """The text is JSON, so a request may send a list."""
 
 
 def read_cell(value: object, type: ColumnType, spelling: Spelling) -> float | str | None:
@@ -49,6 +49,10 @@ def read_cell(value: object, type: ColumnType, spelling: Spelling) -> float | st
             return None if not text or (text in MISSING and not spelling.keep_na) else text
         if len(value) <= LONGEST:
             return _read_spelled(value, type, spelling)
+    elif spelling.lists:
+        if isinstance(value, list):
+            return tidy(as_text(value))
+        raise _invalid(value, "is not a list")
     elif isinstance(value, bool):
         if type in ("boolean", "text"):
             return float(value) if type == "boolean" else as_text(value)
@@ -57,8 +61,6 @@ def read_cell(value: object, type: ColumnType, spelling: Spelling) -> float | st
             return float(value)
         if type == "text" and (isinstance(value, int) or abs(value) < EXACT_INTEGERS):
             return as_text(value)
-    elif type == "text" and spelling.lists and isinstance(value, list | dict):
-        return tidy(as_text(value))
     raise _invalid(value, f"is not {_EXPECTED[type]}")
 
 

@@ -117,6 +117,9 @@ def test_validating_noise_finds_nothing():
     ("column", "values"),
     [
         ("per_m2", lambda t: (t.price / t.area).round(2)),
+        ("index", lambda t: (10 * t.price / t.area).round()),
+        ("revenue", lambda t: t.price * t.nights * np.random.default_rng(0).uniform(0.95, 1.05, len(t))),
+        ("total_due", lambda t: t.price + t.nights + t.area),
         ("in_dollars", lambda t: (1.08 * t.price).round()),
         ("total", lambda t: t.price + t.nights),
         ("price_band", lambda t: pd.qcut(t.price, 5, labels=list("abcde")).astype(str)),
@@ -179,3 +182,54 @@ def test_any_small_odd_table_gives_a_model_that_prices_its_rows(seed):
     model = fit_automatic("y", data.assign(y=np.exp(signal + random.normal(0, 0.1, n))))
 
     assert load_model(dump_model(model)).predict(data, interval="calibrated").upper.notna().all()
+
+
+def plain(seed=9):
+    return export(800, seed)[0][["area", "kind", "nights", "price"]].round()
+
+
+@pytest.mark.parametrize(("value", "n"), [(1, 60), (99_999_999, 50), (0, 120), (-1, 8)])
+def test_a_stock_value_in_many_rows_is_set_aside(value, n):
+    data = plain()
+    data.loc[: n - 1, "price"] = value
+    summary = fit_automatic("price", data).summary
+
+    assert summary.set_aside.n == n and summary.formula.startswith("log(price)")
+
+
+def test_zeros_among_counts_are_real():
+    data = plain().assign(price=lambda t: np.random.default_rng(0).poisson(t.area / 20))
+
+    assert fit_automatic("price", data).summary.set_aside.n == 0
+
+
+@pytest.mark.parametrize(("factor", "n"), [(0.02, 30), (200, 12)])
+def test_a_cheap_or_dear_segment_is_priced_and_not_set_aside(factor, n):
+    data = plain()
+    data.loc[: n - 1, "kind"], data.loc[: n - 1, "price"] = "other", data.price[:n] * factor
+    priced = fit_automatic("price", data).predict(data[:n])
+
+    assert np.median(priced.value / data.price[:n]) == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize(("name", "noise"), [("last_price", 0.2), ("appraisal", 0.04)])
+def test_an_earlier_price_is_no_leak(name, noise):
+    data = plain().assign(**{name: lambda t: t.price * np.random.default_rng(1).lognormal(0, noise, len(t))})
+
+    assert fit_automatic("price", data).summary.excluded == ()
+
+
+def test_a_leak_that_is_asked_for_is_kept_with_a_warning():
+    model = fit_automatic("price", plain().assign(copy=lambda t: 2 * t.price), predictors=["copy", "area"])
+
+    assert "copy" in model.layout.inputs and model.warnings[0].code == "possible_leak"
+
+
+@pytest.mark.parametrize("name", ["host", "hostid", "owner_no", "AgentCode", "member"])
+def test_an_owner_s_number_is_a_likely_group_and_no_predictor(name):
+    model = fit_automatic("price", plain().assign(**{name: np.random.default_rng(2).integers(200, size=800)}))
+
+    assert ([each.column for each in model.summary.excluded], model.warnings[0].code) == (
+        [name],
+        "likely_group",
+    )
