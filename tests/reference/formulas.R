@@ -44,7 +44,9 @@ plain <- c(
   "price ~ sold + area", "price ~ year(sold) + factor(month(sold)) + weekday(sold)", "price ~ factor(year(sold)) * area",
   "price ~ I(area > 70) + I(zone == \"north\" | age < 10) + I(!lift & beds >= 3)", "price ~ I(zone %in% c(\"quay\", \"west\")) * age",
   "price ~ is.na(score) + ifelse(is.na(score), 0, score)", "price ~ ifelse(age > 50, \"old\", kind) + area",
-  "price ~ `1st floor` * lift + log(`1st floor`)", "lift ~ area + zone", "I(price / area) ~ age + as.numeric(lift)"
+  "price ~ `1st floor` * lift + log(`1st floor`)", "price ~ 0 + area:kind + area:zone", "price ~ 0 + area:kind + age:lift + age + kind:lift",
+  "price ~ I(area - mean(area)) * I((age - median(age)) / sd(age)) + ceiling(score) + I(beds / max(beds))",
+  "lift ~ area + zone", "I(price / area) ~ age + as.numeric(lift)"
 )
 weighted <- c("price ~ area + zone", "log(price) ~ ns(area, 3) + kind * score", "price ~ 0 + zone + area:zone", "price ~ 1")
 
@@ -54,7 +56,7 @@ record <- function(formula, weights) {
   s <- summary(model)
   table <- cbind(coef(model), NA, NA, confint(model))
   table[!is.na(coef(model)), 2:3] <- coef(s)[, c(2, 4)]
-  interval <- function(kind) unname(suppressWarnings(predict(model, homes[1:6, ], interval = kind, level = 0.9)))
+  interval <- function(kind) unname(suppressWarnings(predict(model, homes, interval = kind, level = 0.9))[1:6, ])
   list(
     formula = formula, weighted = weights, terms = I(labels(terms(model))), names = I(names(coef(model))), table = unname(table),
     fit = list(

@@ -1,5 +1,6 @@
 """The formula functions that make one numeric, boolean or date column."""
 
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -22,6 +23,13 @@ _SIMPLE = {
     "sin": Op.SIN,
     "cos": Op.COS,
     "floor": Op.FLOOR,
+}
+_SUMMARIES: dict[str, Callable[[np.ndarray], float]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "sd": lambda values: values.std(ddof=len(values) > 1),
 }
 
 
@@ -48,6 +56,17 @@ def _as_number(compiler: Compiler, call: Call, /, x: Node) -> Value:
 @function(*_SIMPLE)
 def _simple(compiler: Compiler, call: Call, /, x: Node) -> Value:
     return Value("number", compiler.emit(_SIMPLE[call.function], compiler.number(x)))
+
+
+@function("ceiling")
+def _ceiling(compiler: Compiler, call: Call, /, x: Node) -> Value:
+    zero = compiler.constant(0)
+    return Value(
+        "number",
+        compiler.emit(
+            Op.SUBTRACT, zero, compiler.emit(Op.FLOOR, compiler.emit(Op.SUBTRACT, zero, compiler.number(x)))
+        ),
+    )
 
 
 @function("log")
@@ -132,6 +151,16 @@ def _scale(
 
     mean, spread = map(compiler.constant, compiler.learn_numbers(call, learn))
     return Value("number", compiler.emit(Op.DIVIDE, compiler.emit(Op.SUBTRACT, step, mean), spread))
+
+
+@function(*_SUMMARIES)
+def _summary(compiler: Compiler, call: Call, /, x: Node) -> Value:
+    step = compiler.number(x)
+    (value,) = compiler.learn_numbers(call, lambda: [_SUMMARIES[call.function](compiler.sample(x, step)[0])])
+    return Value(
+        "date" if compiler.type_of(x) == "date" and call.function != "sd" else "number",
+        compiler.constant(value),
+    )
 
 
 @function("impute")

@@ -13,11 +13,13 @@ from math import prod
 
 import numpy as np
 
+from olserve_core.design.bases import written_size
 from olserve_core.design.blueprint import Blueprint
 from olserve_core.design.compiler import Basis, Compiler, Value
 from olserve_core.design.factors import BOOLEAN_LEVELS
 from olserve_core.design.language import LANGUAGE
 from olserve_core.design.program import Op, Program
+from olserve_core.errors import FormulaError
 from olserve_core.formula import Formula, Node, Term
 from olserve_core.limits import MAX_COEFFICIENTS
 
@@ -122,11 +124,7 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         labels = [_labels(*part) for part in parts]
         columns = range(len(names), len(names) + prod(map(len, labels)))
         if columns.stop - (not formula.intercept) > MAX_COEFFICIENTS:
-            raise term.variables[-1].error(
-                "too_many_coefficients",
-                f"{term.label} needs {columns.stop - columns.start:,} coefficients, taking the model past "
-                f"{MAX_COEFFICIENTS:,}. Leave it out, or merge rare levels with pool().",
-            )
+            raise _too_wide(term, columns.stop - columns.start)
         names += (":".join(reversed(cell)) for cell in product(*reversed(labels)))
         _place(compiler, parts, columns.start, dense, sparse)
         inputs = tuple(dict.fromkeys(name for variable, _ in parts for name in variable.inputs))
@@ -149,6 +147,24 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
     )
 
 
+def check_bases(formula: Formula) -> None:
+    """Refuse what the written sizes alone rule out, before seconds are spent on learning each basis."""
+    sizes, total = {node.text: written_size(node) for node in formula.variables}, 0
+    for term in formula.terms:
+        size = prod(sizes[node.text] for node in term.variables)
+        if (total := total + size) > MAX_COEFFICIENTS:
+            raise _too_wide(term, size)
+
+
+def _too_wide(term: Term, size: int) -> FormulaError:
+    count = f"{size:,}" if size < 10**15 else "far too many"
+    return term.variables[-1].error(
+        "too_many_coefficients",
+        f"{term.label[:200]} needs {count} coefficients, taking the model past "
+        f"{MAX_COEFFICIENTS:,}. Leave it out, or merge rare levels with pool().",
+    )
+
+
 def _variable(compiler: Compiler, node: Node) -> Variable:
     value, probes = compiler.variable(node), probes_of(compiler, node)
     if isinstance(value, Basis) or value.type in ("number", "date"):
@@ -165,7 +181,7 @@ def _variable(compiler: Compiler, node: Node) -> Variable:
 def _skipped_levels(formula: Formula, variables: dict[str, Variable]) -> list[list[int]]:
     """For each variable of each term, 1 if it drops its reference level, else 0.
 
-    A factor drops it when the rest of the term is already in the model. Without an intercept, the first such
+    A factor drops it when the rest of the term is already in the model. Without an intercept, the first
     factor keeps it. A lone level is kept too, to be reported as aliased.
     """
     holding: dict[str, list[frozenset[str]]] = defaultdict(list)
@@ -174,11 +190,10 @@ def _skipped_levels(formula: Formula, variables: dict[str, Variable]) -> list[li
         key, skips = term.key, []
         for node in term.variables:
             rest = key - {node.text}
-            skip = len(variables[node.text].levels or ()) > 1 and (
-                not rest or any(rest <= earlier for earlier in holding[min(rest)])
-            )
+            is_factor = len(variables[node.text].levels or ()) > 1
+            skip = is_factor and (not rest or any(rest <= earlier for earlier in holding[min(rest)]))
             skips.append(int(skip and not owed))
-            owed = owed and not skip
+            owed = owed and not is_factor
         for text in key:
             holding[text].append(key)
         result.append(skips)
