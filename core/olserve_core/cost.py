@@ -2,10 +2,10 @@
 
 from math import prod
 
-from olserve_core.design.arguments import constant_of
+from olserve_core.design.bases import written_size
 from olserve_core.design.factors import makes_factor
-from olserve_core.formula import Call, Node, parse_formula
-from olserve_core.formula.syntax import walk
+from olserve_core.design.layout import check_bases
+from olserve_core.formula import Node, parse_formula
 from olserve_core.recipe import Recipe
 from olserve_core.table import Data, Table, as_table
 
@@ -15,15 +15,17 @@ _GUESSED_LEVELS = 500
 
 
 def fit_seconds(recipe: Recipe, data: Data) -> float:
-    """Right to within a factor of a few. A formula that cannot be parsed raises its error here."""
+    """Right to within a factor of a few. A malformed or plainly too wide formula raises its error here."""
     table = as_table(data)
     formula = parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group))
+    check_bases(formula)
     shapes = {node.text: _shape(node, table) for node in formula.variables}
     entries, width = 2.0, 2.0
     for term in formula.terms:
         entries += prod(shapes[node.text][0] for node in term.variables)
         width += prod(shapes[node.text][1] for node in term.variables)
     calls = sum(len(node.functions) for node in (formula.response, *formula.variables))
+    calls += (recipe.where or "").count("(")
     passes = 1 + 4 * (recipe.covariance != "classical") + 4 * recipe.calibrate
     by_row = entries**2 / 2 / _PRODUCTS_PER_SECOND + (entries + 8 * calls) / _CELLS_PER_SECOND
     return passes * (table.n_rows * by_row + width**3 / _PRODUCTS_PER_SECOND)
@@ -36,12 +38,9 @@ def automatic_seconds(data: Data) -> float:
 
 def _shape(node: Node, table: Table) -> tuple[float, float]:
     """A variable's entries in a row, and its columns."""
-    calls = [part for part in walk(node) if isinstance(part, Call)]
+    if (size := written_size(node)) > 1:
+        return size, size
     names = node.columns
-    for call in calls:
-        if call.function in ("poly", "ns", "spatial"):
-            sizes = [constant_of(part) or 0 for part in walk(call)]
-            return (size := max(*sizes, len(sizes))), size
     if makes_factor(node):
         return 1, max(
             [len(table[name].levels) or min(table.n_rows, _GUESSED_LEVELS) for name in names], default=1

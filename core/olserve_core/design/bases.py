@@ -6,8 +6,28 @@ from olserve_core.design.arguments import flag, function, real, whole
 from olserve_core.design.compiler import Basis, Compiler
 from olserve_core.design.operators import members
 from olserve_core.design.program import Op
+from olserve_core.design.spatial import DEFAULT_BUMPS
 from olserve_core.formula import Call, Node
 from olserve_core.limits import MAX_BASIS_COLUMNS, MAX_DEGREE
+
+_SIZE_ARGUMENTS = {
+    "poly": (1, "degree", 1, MAX_DEGREE),
+    "ns": (1, "df", 1, MAX_BASIS_COLUMNS),
+    "spatial": (2, "k", DEFAULT_BUMPS, MAX_BASIS_COLUMNS),
+}
+"""Each one's position, name, default and limit."""
+
+
+def written_size(node: Node) -> int:
+    """The columns that a call to a basis asks for, and 1 for any other variable."""
+    if not (isinstance(node, Call) and node.function in _SIZE_ARGUMENTS):
+        return 1
+    position, name, default, most = _SIZE_ARGUMENTS[node.function]
+    keywords = dict(node.keywords)
+    if "knots" in keywords:
+        return len(members(keywords["knots"])) + 1
+    size = node.arguments[position] if position < len(node.arguments) else keywords.get(name)
+    return default if size is None else whole(size, 1, most)
 
 
 def recurrence(values: np.ndarray, weights: np.ndarray, degree: int) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +56,7 @@ def recurrence(values: np.ndarray, weights: np.ndarray, degree: int) -> tuple[np
 def _poly(
     compiler: Compiler, call: Call, /, x: Node, degree: Node | None = None, raw: Node | None = None
 ) -> Basis:
-    step, top = compiler.number(x), 1 if degree is None else whole(degree, 1, MAX_DEGREE)
+    step, top = compiler.number(x), written_size(call)
     emit, constant = compiler.emit, compiler.constant
     if flag(raw, False):
         return Basis((step, *(emit(Op.POWER, step, constant(power)) for power in range(2, top + 1))))

@@ -1,6 +1,8 @@
 """Arithmetic, comparison and logic, with R's treatment of missing values."""
 
+import json
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +28,7 @@ def compile_chain(compiler: Compiler, node: Chain) -> Value:
     if operator in _MIRRORED:
         return Value("boolean", _compare(compiler, node.first, operator, operand))
     if operator == "%in%" and len(node.rest) == 1:
-        matches = [_compare(compiler, node.first, "==", item) for item in members(operand)]
-        found = reduce(lambda a, b: _either(compiler, a, b), matches, compiler.constant(0))
-        return Value("boolean", compiler.emit(Op.FILL, found, compiler.constant(0)))
+        return Value("boolean", _membership(compiler, node.first, members(operand)))
     if operator in ("&", "|"):
         steps = [truth(compiler, part) for part in (node.first, *(operand for _, operand in node.rest))]
         if operator == "&":
@@ -73,6 +73,23 @@ def literal_as(compiler: Compiler, literal: Literal, beside: Node) -> float | st
         return read_cell(literal.value, kind, spelling)
     except InputError as error:
         raise literal.error("wrong_type", f"{beside.text} holds {kind} values. {error.message}") from None
+
+
+def _membership(compiler: Compiler, left: Node, items: tuple[Node, ...]) -> int:
+    """Literals are looked up all at once, as a list of ids can be thousands long."""
+    listed, matches = set[Any](), []
+    for item in items:
+        if isinstance(item, Literal) and (given := literal_as(compiler, item, left)) is not None:
+            listed.add(given)
+        else:
+            matches.append(_compare(compiler, left, "==", item))
+    if listed and compiler.type_of(left) == "text":
+        matches.append(compiler.test(left, "in", json.dumps(sorted(listed))))
+    elif listed:
+        place = compiler.emit(Op.MATCH, compiler.number(left), constants=sorted(listed))
+        matches.append(compiler.emit(Op.LESS, place, compiler.constant(len(listed))))
+    found = reduce(lambda a, b: _either(compiler, a, b), matches, compiler.constant(0))
+    return compiler.emit(Op.FILL, found, compiler.constant(0))
 
 
 def _either(compiler: Compiler, a: int, b: int) -> int:

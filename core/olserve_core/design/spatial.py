@@ -10,6 +10,7 @@ from olserve_core.design.program import Op
 from olserve_core.formula import Call, Node
 from olserve_core.limits import MAX_BASIS_COLUMNS
 
+DEFAULT_BUMPS = 50
 _KM_PER_DEGREE = 111.2
 _MOST_POINTS = 10_000
 _RADIUS_PER_GAP = 0.75
@@ -38,7 +39,7 @@ def place_bumps(points: np.ndarray, count: int) -> np.ndarray:
 def _spatial(compiler: Compiler, call: Call, /, lat: Node, lon: Node, k: Node | None = None) -> Basis:
     steps, count = (
         (compiler.number(lat), compiler.number(lon)),
-        50 if k is None else whole(k, 1, MAX_BASIS_COLUMNS),
+        DEFAULT_BUMPS if k is None else whole(k, 1, MAX_BASIS_COLUMNS),
     )
     bumps = compiler.learn_numbers(call, lambda: place_bumps(compiler.sample(call, *steps), count).ravel())
     return Basis(tuple(_emit(compiler, steps, *bump) for bump in bumps.reshape(-1, 3).tolist()))

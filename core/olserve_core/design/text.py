@@ -1,12 +1,20 @@
 """Questions that a formula can ask of a text cell without knowing the column's levels."""
 
 import csv
+import json
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import msgspec
 
 _json_list = msgspec.json.Decoder(list[str | int | float | bool | None])
+
+
+@lru_cache(64)
+def _listed(argument: str) -> frozenset[str]:
+    return frozenset(json.loads(argument))
+
 
 _COMPARISONS: dict[str, Callable[[str, str], bool]] = {
     "==": operator.eq,
@@ -15,6 +23,7 @@ _COMPARISONS: dict[str, Callable[[str, str], bool]] = {
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
+    "in": lambda text, listed: text in _listed(listed),
 }
 
 

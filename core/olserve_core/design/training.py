@@ -8,7 +8,7 @@ import numpy as np
 from olserve_core.design.blueprint import Learned
 from olserve_core.design.compiler import Compiler
 from olserve_core.design.language import LANGUAGE, evaluate
-from olserve_core.design.layout import lay_out, probes_of
+from olserve_core.design.layout import check_bases, lay_out, probes_of
 from olserve_core.design.rows import Design
 from olserve_core.design.scan import scan
 from olserve_core.design.source import Source
@@ -47,6 +47,7 @@ def prepare(
         formula = parse_formula(formula, table.names, (weights, group))
     if not (formula.intercept or formula.terms):
         raise InputError("invalid_formula", "The formula has no terms and no intercept. Add one.")
+    check_bases(formula)
     if group is not None:
         table.require(group)
     source, offered = Source(table), rows_where(where, table)
