@@ -222,7 +222,10 @@ def _check_lines(body: _Body) -> None:
                         f"with {body.delimiter!r} in it. If that is not the delimiter, set ?delimiter=."
                     )
                 line = body.first_line + rows.line_num
-        except csv.Error:
+        except csv.Error as error:
+            if "field limit" in str(error):
+                message = f"Line {line} has a cell of over {LONGEST_ROW:,} characters, or a stray quote."
+                raise TooLarge("too_large", message) from None
             raise unreadable(_QUOTE_FAULT.format(line=line)) from None
         except UnicodeError:
             raise not_text(body.path, "utf-8") from None
