@@ -3,11 +3,11 @@
 from functools import partial
 from importlib.metadata import version
 from math import prod
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import Request, Response
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from olserve.feature import Feature
 from olserve.predictions.schemas import decode
@@ -19,6 +19,7 @@ from olserve_core.errors import listing
 from olserve_core.prediction.results import Options
 
 _DATATYPES = {"number": "FP64", "boolean": "BOOL", "date": "BYTES", "text": "BYTES"}
+_EXAMPLE = [{"name": "area", "datatype": "FP64", "shape": [2], "data": [60, 45]}]
 
 
 class TensorMetadata(Struct):
@@ -38,7 +39,7 @@ class RequestedOutput(Struct):
 class InferenceRequest(Struct):
     """`parameters` takes `interval`, `level` and `unknown`, as the native route does."""
 
-    inputs: list[Tensor]
+    inputs: Annotated[list[Tensor], Meta(examples=[_EXAMPLE])]
     id: str | None = None
     parameters: Options = field(default_factory=Options)
     outputs: list[RequestedOutput] = []
@@ -61,10 +62,18 @@ class ModelMetadata(Struct):
     outputs: list[TensorMetadata]
 
 
+class ModelReady(Struct):
+    name: str
+    ready: bool
+
+
 _REFERENCES, _SCHEMAS = msgspec.json.schema_components(
-    (InferenceRequest, InferenceResponse, ModelMetadata), ref_template="#/components/schemas/{name}"
+    (InferenceRequest, InferenceResponse, ModelMetadata, ModelReady),
+    ref_template="#/components/schemas/{name}",
 )
-_REQUEST, _RESPONSE, _METADATA = ({"content": {"application/json": {"schema": ref}}} for ref in _REFERENCES)
+_REQUEST, _RESPONSE, _METADATA, _READY = (
+    {"content": {"application/json": {"schema": ref}}} for ref in _REFERENCES
+)
 _decoder = msgspec.json.Decoder(InferenceRequest)
 
 router = api_router("open inference protocol")
@@ -105,7 +114,7 @@ async def model_metadata(request: Request) -> Response:
 
 async def model_ready(request: Request) -> Response:
     served, _ = await _find(request)
-    return json_reply(msgspec.json.encode({"name": _name_and_versions(served)[0], "ready": True}))
+    return json_reply(msgspec.json.encode(ModelReady(_name_and_versions(served)[0], True)))
 
 
 async def infer(request: Request) -> Response:
@@ -167,7 +176,7 @@ def _add_routes(prefix: str, *parameters: str) -> None:
     ]
     for method, suffix, endpoint, reply, extra in (
         ("GET", "", model_metadata, _METADATA, {}),
-        ("GET", "/ready", model_ready, {}, {}),
+        ("GET", "/ready", model_ready, _READY, {}),
         ("POST", "/infer", infer, _RESPONSE, {"requestBody": _REQUEST | {"required": True}}),
     ):
         router.add_api_route(
