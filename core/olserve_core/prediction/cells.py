@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, groupby, repeat
 from math import inf, nan
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -126,8 +127,14 @@ class Reader:
         self._tests = {name: [(feed.test, feed.argument) for feed in group] for name, group in tested}
 
     def rows(self, rows: Sequence[Mapping[str, object]]) -> Cells:
+        # Rows from one decoder share their keys, and a key is found soonest by identity.
+        keys = {key: key for key in rows[0]} if len(rows) > _FEW_ROWS else {}
+
         def values(name: str) -> Sequence[object]:
-            return [row.get(name, _NOT_SENT) for row in rows]
+            try:
+                return list(map(itemgetter(keys.get(name, name)), rows))
+            except KeyError:
+                return [row.get(name, _NOT_SENT) for row in rows]
 
         if len(rows) <= _FEW_ROWS:  # then the cost of starting on a column outweighs that of its cells
             flat = [row.get(name, _NOT_SENT) for row in rows for name in self._names]

@@ -14,7 +14,7 @@ from olserve_core.limits import MAX_MAGNITUDE
 UNKNOWN, OUT_OF_RANGE, HIGH_LEVERAGE, NOT_ESTIMABLE, NEGATIVE = 1, 2, 4, 8, 16
 LINEAR, LOWER, UPPER, FLAGS = range(4)
 
-_BLOCK = 1000
+_BLOCK, _TILE = 1000, 16
 _DEPENDENCY_TOLERANCE = 1e-6
 
 
@@ -131,44 +131,62 @@ def _score(
     scale: float,
 ) -> int:
     """Score the registers `x` into `out`, from its column `first`."""
-    w, n_flagged = np.empty(matrix.shape[1]), 0
+    products, n_flagged = np.empty((min(x.shape[1], _TILE), matrix.shape[1])), 0
     for r in range(x.shape[1]):
-        flags = 0
+        t, flags, row = r % _TILE, 0, first + r
+        if t == 0:
+            _multiply(x, r, matrix, dense, sparse, shift, starts, products)
         for feed in range(len(ranges)):
             flags |= UNKNOWN * (abs(x[feed, r]) * ranges[feed, 2] > MAX_MAGNITUDE)
             flags |= OUT_OF_RANGE * ((x[feed, r] < ranges[feed, 0]) | (x[feed, r] > ranges[feed, 1]))
-        for register in checked:
-            flags |= UNKNOWN * (not abs(x[register, r]) <= MAX_MAGNITUDE)
-        for j in range(len(w)):
-            w[j] = 0.0
-        for slot in range(len(dense) + len(sparse)):
-            if slot < len(dense):
-                column = dense[slot, 1]
-                value = x[dense[slot, 0], r] - shift[column]
-            else:
-                s = slot - len(dense)
-                offset = x[sparse[s, 1], r]
-                column, value = (sparse[s, 2] + int(offset), x[sparse[s, 0], r]) if offset >= 0 else (0, 0.0)
-            if value != 0:
-                for step in range(len(w) - starts[column]):
-                    at = np.uint64(starts[column] + step)
-                    w[at] += value * matrix[column, at]
-        leverage, robust = _sum_of_squares(w, 0, sizes[0]), _sum_of_squares(w, sizes[1], sizes[2])
-        flags |= NOT_ESTIMABLE * (_sum_of_squares(w, sizes[0], sizes[1]) > _DEPENDENCY_TOLERANCE**2)
-        linear, margin = levels[0] + w[sizes[2]], scale * np.sqrt(variance * leverage + robust + noise)
+        for k in range(len(checked)):
+            flags |= UNKNOWN * (not abs(x[checked[k], r]) <= MAX_MAGNITUDE)
+        leverage = _sum_of_squares(products, t, 0, sizes[0])
+        flags |= NOT_ESTIMABLE * (_sum_of_squares(products, t, sizes[0], sizes[1]) > _DEPENDENCY_TOLERANCE**2)
+        robust, linear = _sum_of_squares(products, t, sizes[1], sizes[2]), levels[0] + products[t, sizes[2]]
+        margin = scale * np.sqrt(variance * leverage + robust + noise)
         flags |= HIGH_LEVERAGE * (leverage > levels[1]) | NEGATIVE * (linear < levels[2])
-        row = first + r
         out[LINEAR, row], out[LOWER, row], out[UPPER, row] = linear, linear - margin, linear + margin
         out[FLAGS, row] = flags
         for j in range(4, len(out)):
-            out[j, row] = w[sizes[2] + j - 3]
+            out[j, row] = products[t, sizes[2] + j - 3]
         n_flagged += flags != 0
     return n_flagged
 
 
+@njit(cache=True, fastmath={"contract"})
+def _multiply(
+    x: np.ndarray,
+    first: int,
+    matrix: np.ndarray,
+    dense: np.ndarray,
+    sparse: np.ndarray,
+    shift: np.ndarray,
+    starts: np.ndarray,
+    products: np.ndarray,
+) -> None:
+    """The products of a tile of design rows with the matrix, each row of which is read once for the tile."""
+    products[:] = 0.0
+    for slot in range(len(dense) + len(sparse)):
+        for t in range(min(len(products), x.shape[1] - first)):
+            if slot < len(dense):
+                column = dense[slot, 1]
+                value = x[dense[slot, 0], first + t] - shift[column]
+            else:
+                s = slot - len(dense)
+                offset = x[sparse[s, 1], first + t]
+                column, value = (
+                    (sparse[s, 2] + int(offset), x[sparse[s, 0], first + t]) if offset >= 0 else (0, 0.0)
+                )
+            if value != 0:
+                for step in range(matrix.shape[1] - starts[column]):
+                    at = np.uint64(starts[column] + step)
+                    products[t, at] += value * matrix[np.uint64(column), at]
+
+
 @njit(cache=True, fastmath={"reassoc", "contract"})
-def _sum_of_squares(values: np.ndarray, start: int, stop: int) -> float:
+def _sum_of_squares(values: np.ndarray, row: int, start: int, stop: int) -> float:
     total = 0.0
     for step in range(stop - start):
-        total += values[np.uint64(start + step)] ** 2
+        total += values[row, np.uint64(start + step)] ** 2
     return total
