@@ -11,6 +11,7 @@ from olserve_core.prediction.results import Options, Prediction
 
 MAX_ROWS = 100_000
 MAX_VALUES = 20_000_000
+MAX_EXPLAINED_VALUES = 5_000_000
 _SURELY_WITHIN_BYTES = 2 * MAX_ROWS
 
 
@@ -52,6 +53,6 @@ def decode(body: bytes, decoder: msgspec.json.Decoder) -> Any:
         ) from None
 
 
-def too_many_rows() -> TooLarge:
-    message = f"A request holds at most {MAX_ROWS:,} rows. Split it, or price a stored dataset with /scores."
+def too_many_rows(most: int = MAX_ROWS) -> TooLarge:
+    message = f"This request is over {most:,} rows. Split it, or price a stored dataset with /scores."
     return TooLarge("too_many_rows", message)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache
 
 from starlette.concurrency import run_in_threadpool
 
@@ -9,7 +10,7 @@ from olserve import metrics
 from olserve.context import Context
 from olserve.errors import NotFound, Unavailable
 from olserve.models.store import ModelCache
-from olserve.predictions.schemas import MAX_ROWS, ServedModel, too_many_rows
+from olserve.predictions.schemas import MAX_EXPLAINED_VALUES, MAX_ROWS, MAX_VALUES, ServedModel, too_many_rows
 from olserve.storage.resources import resolve
 from olserve_core import Model
 from olserve_core.prediction.results import Options, Predictions
@@ -36,10 +37,13 @@ class Served:
         n_rows, predictor = count_rows(fields), model.predictor
         if n_rows > MAX_ROWS:
             raise too_many_rows()
+        most_values = MAX_EXPLAINED_VALUES if options.explain else MAX_VALUES
+        if n_rows * predictor.n_inputs > most_values:
+            raise too_many_rows(most_values // predictor.n_inputs)
         cells = (
             predictor.reader.columns(fields) if isinstance(fields, dict) else predictor.reader.rows(fields)
         )
-        result = predictor.predict(cells, options)
+        result = predictor.predict(cells, options, _most_reduced_fits(len(model.gram.shift)))
         self.rows_counter.inc(n_rows)
         if result.errors or result.warnings:
             warnings = (
@@ -55,6 +59,12 @@ class Served:
                 for code, count in Counter(notice.code for notice in notices).items():
                     counter.labels(self.label, code).inc(count)
         return result
+
+
+@cache
+def _most_reduced_fits(width: int) -> int:
+    """Some seconds' worth, as a request cannot be cancelled."""
+    return max(20, min(20_000, 10**11 // width**3))
 
 
 def count_rows(fields: Fields) -> int:

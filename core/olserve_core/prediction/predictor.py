@@ -48,13 +48,15 @@ class Predictor:
         self._model, self._layout, self._inverse = model, model.layout, model.inverse
         self._inspector = Inspector(model.layout, model.dataset_columns)
         self._full = self._scorer(model.layout.terms, model.solution, model.robust_root)
+        self.n_inputs = len(self._full.inputs)
         self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
         self._default_unknown = "reduce" if model.recipe.automatic else "error"
 
     def reduces(self, options: Options) -> bool:
         return (options.unknown or self._default_unknown) == "reduce"
 
-    def predict(self, cells: Cells, options: Options) -> Predictions:
+    def predict(self, cells: Cells, options: Options, most_fits: int | None = None) -> Predictions:
+        """Rows that need more than `most_fits` different reduced fits are refused together."""
         if not 0 < options.level < 1:
             raise InputError("invalid_request", "level must be between 0 and 1, such as 0.95.")
         if options.interval == "calibrated" and self._model.calibration is None:
@@ -66,7 +68,7 @@ class Predictor:
             result.lower, result.upper = out[LOWER], out[UPPER]
         spread: float | np.ndarray = 1.0
         if n_flagged or options.explain:
-            spread = self._review(cells, options, out, result)
+            spread = self._review(cells, options, out, result, most_fits)
         if self._inverse.steps:
             self._to_units(out, spread, result)
         elif result.upper is not None and not self._full.has_errors:
@@ -85,12 +87,16 @@ class Predictor:
             )
         return out, n_flagged
 
-    def _review(self, cells: Cells, options: Options, out: np.ndarray, result: Predictions) -> np.ndarray:
+    def _review(
+        self, cells: Cells, options: Options, out: np.ndarray, result: Predictions, most_fits: int | None
+    ) -> np.ndarray:
         """Reduce or fail the rows with unknown fields, warn and explain. Gives each row's `_widening`."""
         spread, unknown = np.ones(len(cells.feeds)), out[FLAGS] % 2 == flags.UNKNOWN
         self._annotate(self._full, np.flatnonzero(~unknown), cells, options, out, result)
         reducing = self.reduces(options)
-        for gap, rows in self._inspector.group(cells.feeds, np.flatnonzero(unknown)):
+        for gap, rows in self._inspector.group(
+            cells.feeds, np.flatnonzero(unknown), most_fits if reducing else None
+        ):
             scorer = self._reduced(gap.lost) if reducing and gap.reducible else None
             advice = "" if scorer or not gap.reducible else _TOO_LITTLE if reducing else _USE_REDUCE
             for row in rows:

@@ -4,18 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
+from itertools import filterfalse, islice
 
 import numpy as np
 
 from olserve_core.design import Layout
 from olserve_core.design.factors import makes_factor
-from olserve_core.errors import Notice, did_you_mean, listing, nearest
+from olserve_core.errors import InputError, Notice, did_you_mean, listing, nearest
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.prediction.cells import ABSENT, Cells, why_invalid
 
 _MISSPELLING = 0.74
 """Near enough for two swapped letters in four."""
 _CHUNK = 4096
+_MOST_STRANGERS = 10_000
+"""Of a row's extra fields, those searched for a misspelling."""
 
 
 class Fault(IntEnum):
@@ -67,30 +70,39 @@ class Inspector:
         self._starts = np.cumsum([0, *(len(variable.steps) for variable in layout.variables)])[:-1]
         self._gap = lru_cache(1024)(self._interpret)
 
-    def group(self, feeds: np.ndarray, rows: np.ndarray) -> Iterator[tuple[Gap, list[int]]]:
-        """The rows, grouped by what is wrong with them."""
+    def group(self, feeds: np.ndarray, rows: np.ndarray, most: int | None) -> Iterator[tuple[Gap, list[int]]]:
+        """The rows, grouped by what is wrong with them, in at `most` so many groups."""
         groups: dict[bytes, list[int]] = {}
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
             for row, pattern in zip(chunk.tolist(), self._patterns(feeds[chunk])):
                 groups.setdefault(pattern.tobytes(), []).append(row)
+            if most is not None and len(groups) > most:
+                raise InputError(
+                    "too_many_reductions",
+                    f"The rows lack fields in more than {most:,} different ways, and each way needs a fit of "
+                    "its own. Split the request, or price a stored dataset with /scores.",
+                )
         return ((self._gap(pattern), members) for pattern, members in groups.items())
 
     def error(self, gap: Gap, cells: Cells, row: int, advice: str = "") -> Notice:
         """Why a row is not priced. It names every faulty field, and its code is that of the worst."""
         faults = sorted(gap.faults.items(), key=lambda item: -item[1])
         parts = [f"{text} is undefined for this row." for text in gap.undefined]
-        parts += [self._describe(name, fault, cells, row) for name, fault in faults[:10]]
+        strangers = self._strangers(gap, cells, row)
+        parts += [self._describe(name, fault, cells, row, strangers) for name, fault in faults[:10]]
         missing = any(fault != Fault.UNSEEN for _, fault in faults)
         code = "invalid_value" if not gap.reducible else "missing_field" if missing else "unseen_level"
         return Notice(code, " ".join([*parts, advice]).strip())
 
     def has_misspelling(self, gap: Gap, cells: Cells, row: int) -> bool:
-        return bool(self._misspelling(gap.absent, cells, row))
+        strangers = self._strangers(gap, cells, row)
+        return bool(strangers) and any(_misspelling(name, strangers) for name in gap.absent)
 
-    def _misspelling(self, absent: tuple[str, ...], cells: Cells, row: int) -> str | None:
-        strangers = frozenset(cells.fields(row)) - self._columns
-        return _misspelling(absent, strangers) if strangers else None
+    def _strangers(self, gap: Gap, cells: Cells, row: int) -> tuple[str, ...]:
+        """The row's fields that training did not have, if it also lacks one."""
+        fields = cells.fields(row) if gap.absent else ()
+        return tuple(islice(filterfalse(self._columns.__contains__, fields), _MOST_STRANGERS))
 
     def _patterns(self, feeds: np.ndarray) -> np.ndarray:
         """For each row, a fault for each feed and then for each variable."""
@@ -120,10 +132,10 @@ class Inspector:
                     faults |= causes or dict.fromkeys(variable.inputs, Fault.UNSEEN)
         return Gap(faults, frozenset(lost), tuple(undefined))
 
-    def _describe(self, name: str, fault: Fault, cells: Cells, row: int) -> str:
+    def _describe(self, name: str, fault: Fault, cells: Cells, row: int, strangers: tuple[str, ...]) -> str:
         known = self._inputs[name]
         if fault == Fault.ABSENT:
-            return self._misspelling((name,), cells, row) or f"'{name}' is missing."
+            return (strangers and _misspelling(name, strangers)) or f"'{name}' is missing."
         if fault == Fault.NULL:
             return f"'{name}' is null."
         value = cells.raw(row, name)
@@ -134,8 +146,6 @@ class Inspector:
 
 
 @lru_cache(256)
-def _misspelling(absent: tuple[str, ...], strangers: frozenset[str]) -> str | None:
-    for name in absent:
-        if (sent := nearest(name, strangers, _MISSPELLING)) is not None:
-            return f"'{name}' is missing, and '{sent[:80]}' looks like a misspelling of it."
-    return None
+def _misspelling(name: str, strangers: tuple[str, ...]) -> str | None:
+    sent = nearest(name, strangers, _MISSPELLING)
+    return sent and f"'{name}' is missing, and '{sent[:80]}' looks like a misspelling of it."
