@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt
 
-.PHONY: serve test lint bench crash-test requirements
+.PHONY: serve test lint bench crash-test fuzz requirements
 
 serve: $(VENV)/.installed
 	$(BIN)/olserve serve --demo $(ARGS)
@@ -22,6 +22,9 @@ bench: $(VENV)/.installed-bench
 
 crash-test: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/system/test_crashes.py --kills 100 $(ARGS)
+
+fuzz: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/system/test_schemathesis.py --examples 150 --capture no $(ARGS)
 
 # Needs uv. Existing pins stay, unless ARGS=--upgrade.
 requirements:

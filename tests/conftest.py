@@ -47,3 +47,4 @@ def new_database(backend, request, tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=3, help="processes that the crash test kills, per database")
+    parser.addoption("--examples", type=int, default=4, help="scales the requests that Schemathesis sends")

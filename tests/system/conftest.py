@@ -14,8 +14,8 @@ def launch(tmp_path):
     """`launch(Server, url, "--no-jobs")` starts a process that ends with the test."""
     nodes = []
 
-    def start(kind, *arguments):
-        nodes.append(kind(tmp_path / f"node-{len(nodes)}", *arguments))
+    def start(kind, *arguments, **settings):
+        nodes.append(kind(tmp_path / f"node-{len(nodes)}", *arguments, **settings))
         return nodes[-1]
 
     yield start

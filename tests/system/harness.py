@@ -32,14 +32,15 @@ def is_gone(process):
 class Node:
     """One command, with a disk of its own."""
 
-    def __init__(self, folder, database_url, *arguments):
+    def __init__(self, folder, database_url, *arguments, **settings):
         folder.mkdir()
         self.log = folder / "log"
         self.command = [sys.executable, "-m", *arguments]
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith("OLSERVE_")
         }
-        self.environment |= {"OLSERVE_DATABASE_URL": database_url, "OLSERVE_CACHE_DIR": str(folder / "cache")}
+        settings |= {"database_url": database_url, "cache_dir": folder / "cache"}
+        self.environment |= {f"OLSERVE_{name.upper()}": str(value) for name, value in settings.items()}
         self.start()
 
     def start(self):
@@ -57,11 +58,11 @@ class Node:
 
 
 class Server(Node):
-    def __init__(self, folder, database_url, *options):
+    def __init__(self, folder, database_url, *options, **settings):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.api = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False)
-        super().__init__(folder, database_url, "olserve", "serve", "--port", str(port), *options)
+        super().__init__(folder, database_url, "olserve", "serve", "--port", str(port), *options, **settings)
 
     def ready(self):
         def answers():
