@@ -2,10 +2,11 @@ from functools import partial
 
 import msgspec
 from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from olserve.errors import problem
 from olserve.feature import Feature
-from olserve.predictions.schemas import PredictReply, PredictRequest, decode
+from olserve.predictions.schemas import PredictReply, PredictRequest, decode_request
 from olserve.predictions.service import Directory, Fields, Served, count_rows, is_quick
 from olserve.web.problems import problem_reply
 from olserve.web.resources import compute
@@ -21,14 +22,14 @@ router, fast_router = api_router("predictions"), api_router("predictions")
 )
 FEATURE = Feature(router, fast_router, _SCHEMAS)
 
-_decoder, _encode = msgspec.json.Decoder(PredictRequest), msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 
 
 @router.get("/v1/models/{ref}/schema")
 async def get_input_schema(context: AppContext, ref: Ref) -> dict[str, object]:
     """The JSON Schema of one input row, with levels, training ranges and a made-up example."""
     _, model = await context.shared(Directory).find(ref)
-    return input_schema(model.layout)
+    return await run_in_threadpool(input_schema, model.layout)
 
 
 @fast_router.post(
@@ -40,11 +41,10 @@ async def predict(request: Request, ref: Ref) -> Response:
     """Price rows. A bad row fails alone, and values are in the units of the response column."""
     served, model = await context_of(request).shared(Directory).find(ref)
     body = await request.body()
-    asked: PredictRequest
     asked = (
-        decode(body, _decoder)
+        decode_request(body)
         if len(body) < QUICK_BYTES
-        else await compute(request, partial(decode, body, _decoder))
+        else await compute(request, partial(decode_request, body))
     )
     fields = asked.columns if asked.rows is None else asked.rows
     if fields is None or (asked.rows is not None and asked.columns is not None):

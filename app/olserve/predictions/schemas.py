@@ -36,6 +36,25 @@ class PredictReply(Struct, gc=False):
     predictions: list[Prediction]
 
 
+class _Untidy(PredictRequest, frozen=True, kw_only=True):
+    rows: list[Any] | None = None
+
+
+_tidy = msgspec.json.Decoder(PredictRequest)
+_untidy = msgspec.json.Decoder(_Untidy, float_hook=lambda text: min(max(float(text), -1e308), 1e308))
+
+
+def decode_request(body: bytes) -> PredictRequest:
+    """A row that is no object, or that has a number too large for a float, is left to fail alone."""
+    try:
+        return decode(body, _tidy)
+    except InputError:
+        asked = decode(body, _untidy)
+        return msgspec.structs.replace(
+            asked, rows=asked.rows and [row if isinstance(row, dict) else {} for row in asked.rows]
+        )
+
+
 def decode(body: bytes, decoder: msgspec.json.Decoder) -> Any:
     """Counting marks is far quicker than decoding, and bounds what decoding would allocate."""
     if len(body) > _SURELY_WITHIN_BYTES:

@@ -50,6 +50,9 @@ class Predictor:
         self._full = self._scorer(model.layout.terms, model.solution, model.robust_root)
         self.n_inputs = len(self._full.inputs)
         self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
+        weight = model.gram.hi[0, 0] / model.gram.n
+        message = f"The interval is for a row of weight 1, and the mean weight in training was {weight:.3g}."
+        self._odd_weights = None if 0.25 < weight < 4 else Notice("unit_weight", message)
         self._default_unknown = "reduce" if model.recipe.automatic else "error"
 
     def reduces(self, options: Options) -> bool:
@@ -69,6 +72,9 @@ class Predictor:
         spread: float | np.ndarray = 1.0
         if n_flagged or options.explain:
             spread = self._review(cells, options, out, result, most_fits)
+        if options.interval == "prediction" and self._odd_weights:
+            for row in range(len(cells.feeds)):
+                result.warnings.setdefault(row, []).append(self._odd_weights)
         if self._inverse.steps:
             self._to_units(out, spread, result)
         elif result.upper is not None and not self._full.has_errors:

@@ -38,6 +38,13 @@ def test_a_bad_row_fails_alone(client):
     assert nonsense["error"]["code"] == "invalid_value"
 
 
+def test_a_row_that_is_no_object_or_overflows_fails_alone(client):
+    body = b'{"rows": [null, {"area": 1e999, "zone": "a"}, {"area": 60, "zone": "a"}]}'
+    predictions = client.post("/v1/models/price/predict", content=body).json()["predictions"]
+
+    assert [row["value"] for row in predictions] == [None, None, approx(141.8400204)]
+
+
 def test_when_every_row_fails_the_problem_still_has_the_predictions(client):
     reply = predict(client, rows=[{}], unknown="reduce")
 
@@ -58,7 +65,7 @@ def test_a_large_batch_gives_the_same_prices(client):
         (b"", "invalid_json"),
         (b"{}", "invalid_request"),
         (b'{"rows": [], "columns": {}}', "invalid_request"),
-        (b'{"rows": [1]}', "invalid_request"),
+        (b'{"rows": 1}', "invalid_request"),
         (b'{"rows": [], "intervals": "prediction"}', "invalid_request"),
         (b'{"rows": [], "level": 95}', "invalid_request"),
         (b'{"columns": {"area": [1, 2], "zone": ["a"]}}', "invalid_request"),

@@ -217,3 +217,9 @@ def test_an_undefined_interval_says_so():
     (result,) = price("price ~ area", {"area": 40}, data=flats()[:2], interval="prediction")
 
     assert np.isnan(result.lower) and codes(result) == ["undefined_interval"]
+
+
+def test_an_interval_for_an_untypical_weight_says_so():
+    result = fit("price ~ area", flats(w=1000), weights="w").predict(flats()[:1], interval="prediction")
+
+    assert result.warnings[0][0].code == "unit_weight"
