@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _BLOCK_CELLS = 1 << 17
 _SPAN_CELLS = 1 << 20
+_WIDE = 300
 _blas_lock = threading.Lock()
 _blas_users: list[Callable[[], None]] = []
 
@@ -41,7 +42,9 @@ def map_spans(
     blocks = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
     n_spans = min(most, len(blocks), n_rows * width // _SPAN_CELLS)
     if n_spans < 2:
-        return [work(_reporting(blocks, progress))]
+        # BLAS's own threads gain nothing on a narrow block, and spin long after it.
+        with single_threaded_blas() if width < _WIDE else nullcontext():
+            return [work(_reporting(blocks, progress))]
     n_spans -= n_spans % 2
     done: list[slice] = []
     stop = threading.Event()
