@@ -25,17 +25,17 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 @dataclass(frozen=True)
 class Row:
-    """One line of the table. `met` is None where there is no target."""
+    """One line of the table."""
 
     work: str
     ours: str
     peer: str = ""
     ratio: str = ""
     target: str = ""
-    met: bool | None = None
+    met: bool = True
 
     def __str__(self) -> str:
-        target = self.target + (" **missed**" if self.met is False else "")
+        target = self.target + (" **missed**" if self.target and not self.met else "")
         return f"| {self.work} | {self.ours} | {self.peer} | {self.ratio} | {target} |"
 
 
@@ -58,7 +58,7 @@ def race(work: str, ours: float, peers: dict[str, float], target: float | None =
         listed,
         shown,
         f"{target:g}×" if target else "",
-        ratio >= target if target else None,
+        ratio >= (target or 0),
     )
 
 
