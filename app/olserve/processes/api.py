@@ -40,7 +40,9 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         if jobs:
             stack.enter_context(supervised_worker())
-        threading.Thread(target=_greet, args=(settings, host, port, demo), daemon=True).start()
+        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        greeting = _greeting(settings, address, port, demo)
+        threading.Thread(target=_greet, args=(address, port, greeting), daemon=True).start()
         uvicorn.run(
             f"{__name__}:process_app",
             factory=True,
@@ -59,24 +61,28 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
         )
 
 
-def _greet(settings: Settings, host: str, port: int, demo: bool) -> None:
-    """Say where the service is, once it listens."""
-    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+def _greeting(settings: Settings, address: str, port: int, demo: bool) -> str:
+    """The demo is stored here, so that it is there by the time that the service is ready."""
+    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    lines = [f"olserve is at {url}, and describes itself at {url}/docs"]
+    if not (settings.admin_keys or settings.predict_keys):
+        lines.append("No key is set, so it serves only this machine. OLSERVE_ADMIN_KEYS opens it to others.")
+    if demo:
+        print(
+            "Loading the demo. The first start compiles the kernels, which takes a little while.", flush=True
+        )
+        with importing():
+            from olserve.processes.demo import load_demo
+        lines.append(load_demo(settings, url))
+    return "\n".join(lines)
+
+
+def _greet(address: str, port: int, greeting: str) -> None:
+    """Speak once the service listens."""
     while True:
         time.sleep(0.1)
         with suppress(OSError), socket.create_connection((address, port), timeout=1):
-            break
-    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-    print(f"olserve is at {url}, and describes itself at {url}/docs", flush=True)
-    if not (settings.admin_keys or settings.predict_keys):
-        print(
-            "No key is set, so it serves only this machine. OLSERVE_ADMIN_KEYS opens it to others.",
-            flush=True,
-        )
-    if demo:
-        from olserve.processes.demo import load_demo
-
-        print(load_demo(settings, url), flush=True)
+            return print(greeting, flush=True)
 
 
 def process_app() -> "FastAPI":
