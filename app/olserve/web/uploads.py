@@ -18,7 +18,7 @@ from olserve.context import Context
 from olserve.web.routing import context_of
 from olserve_core.errors import InputError
 
-_WRITE_BYTES = 1 << 20
+_WRITE_BYTES = 1 << 22
 _LOCKED_WITHIN_SECONDS = 10
 
 
@@ -36,7 +36,7 @@ async def spooled(request: Request) -> AsyncIterator[Path]:
         yield folder / "upload"
     finally:
         os.close(lock)
-        await run_in_threadpool(shutil.rmtree, folder, ignore_errors=True)
+        context_of(request).in_background(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def clear_abandoned_uploads(context: Context) -> None:
@@ -65,10 +65,11 @@ async def _receive(request: Request, file: BinaryIO) -> None:
                 raise InputError("invalid_request", message)
             await run_in_threadpool(lambda: shutil.copyfileobj(upload.file, file, _WRITE_BYTES))
         return
-    pending = bytearray()
+    pending, size = [], 0
     async for chunk in request.stream():
-        pending += chunk
-        if len(pending) >= _WRITE_BYTES:
-            await run_in_threadpool(file.write, pending)
-            pending.clear()
-    file.write(pending)
+        pending.append(chunk)
+        size += len(chunk)
+        if size >= _WRITE_BYTES:
+            await run_in_threadpool(file.writelines, pending)
+            pending, size = [], 0
+    file.writelines(pending)

@@ -1,10 +1,9 @@
 """Undo compression and character encodings, a block at a time."""
 
-import gzip
-import zlib
 from pathlib import Path
 
 import charset_normalizer
+from isal import igzip, isal_zlib
 
 from olserve.datasets.reading.source import Limits, unreadable
 from olserve_core.errors import InputError
@@ -17,11 +16,11 @@ _ENCODING_HINT = "Save it as UTF-8, or name its encoding, as in ?encoding=cp1250
 def decompressed(path: Path, limits: Limits) -> Path:
     target = path.with_name("decompressed")
     try:
-        with gzip.open(path) as packed, target.open("wb") as plain:
+        with igzip.open(path) as packed, target.open("wb") as plain:
             while block := packed.read1(BLOCK_BYTES):
                 limits.check_bytes(plain.tell() + len(block))
                 plain.write(block)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error):  # type: ignore[misc]
         line = _count_lines(target) + 1
         raise unreadable(f"The gzip file is cut off or damaged after line {line}. Send it again.") from None
     return target

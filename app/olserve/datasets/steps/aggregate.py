@@ -51,8 +51,9 @@ def _summary(expression: str, table: pa.Table, groups: np.ndarray, n_groups: int
     column = value_of(call.arguments[0], table)
     if column.type not in _TYPES_TAKEN[call.function]:
         raise call.error("invalid_step", f"{call.function}() needs numbers, and this is {column.type}.")
-    present = ~column.missing()
-    values, groups = column.values[present].astype(float), groups[present]
+    missing = column.missing()
+    present = ~missing if missing.any() else slice(None)
+    values, groups = column.values[present].astype(float, copy=False), groups[present]
     counts = np.bincount(groups, minlength=n_groups)
     if call.function == "count":
         return Column("number", counts.astype(float))

@@ -13,7 +13,8 @@ def group_numbers(keys: Iterable[Column], n_rows: int) -> tuple[np.ndarray, int]
     """Each row's group, in the order of the keys with missing ones last, and the number of groups."""
     groups, n_groups = np.zeros(n_rows, np.int64), 1
     for key in keys:
-        values = np.where(key.missing(), np.inf, key.values + 0.0)  # adding zero makes -0 and 0 one key
+        values = key.values + 0.0  # adding zero makes -0 and 0 one key
+        values[key.missing()] = np.inf
         ranks, n_ranks = _ranks(values)
         groups, n_groups = _ranks(groups * n_ranks + ranks) if n_groups > 1 else (ranks, n_ranks)
     return groups, n_groups
