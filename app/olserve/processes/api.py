@@ -15,6 +15,7 @@ import uvicorn
 
 from olserve.logs import configure_logging
 from olserve.processes import importing
+from olserve.processes.protocol import JoiningProtocol
 from olserve.processes.supervision import die_with, supervised_worker
 from olserve.settings import Settings
 from olserve.storage.database import Database
@@ -49,6 +50,7 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
             host=host,
             port=port,
             workers=workers,
+            http=JoiningProtocol,
             lifespan="on",
             ws="none",
             log_config=None,
