@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 
 from olserve.feature import Feature
-from olserve.jobs.definition import Admission, FanOut, Job, Plan
+from olserve.jobs.definition import Admission, FanOut, Job
 from olserve.processes.worker import run_worker
 from olserve.storage.catalog import Creation, Draft
 from olserve.storage.parts import read_part
@@ -98,20 +98,18 @@ def run_chore(context, work, progress):
     return Draft(Done(pids=[os.getpid()]))
 
 
-def draw(context, work, plan, index, progress):
+def draw(context, work, n_chunks, index, progress):
     labour(work, progress)
-    return f"{os.getpid()} {random.Random(plan.data + bytes([index])).random()}".encode()
+    return f"{os.getpid()} {random.Random(index).random()}".encode()
 
 
-def gather(context, work, plan, chunks, progress):
+def gather(context, work, n_chunks, chunks, progress):
     pairs = [chunk.decode().split() for chunk in chunks]
     return Draft(Done(pids=[pid for pid, _ in pairs], draws=[value for _, value in pairs]))
 
 
 CHORE = Job("chore", Work, admit, run_chore)
-LOTTERY = Job(
-    "lottery", Work, admit, FanOut(lambda _, work, progress: Plan(work.chunks, b"a seed"), draw, gather)
-)
+LOTTERY = Job("lottery", Work, admit, FanOut(lambda _, work, progress: work.chunks, draw, gather))
 add_job_routes(router, CHORE, Done)
 add_job_routes(router, LOTTERY, Done)
 TOYS = Feature(router, fast_router, jobs=[CHORE, LOTTERY])

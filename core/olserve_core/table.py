@@ -59,11 +59,11 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self._columns
 
-    def require(self, name: str) -> None:
-        if name not in self._columns:
-            raise InputError(
-                "unknown_column", f"There is no column '{name}'.{did_you_mean(name, self.names)}"
-            )
+    def require(self, *names: str) -> None:
+        for name in names:
+            if name not in self._columns:
+                hint = did_you_mean(name, self.names)
+                raise InputError("unknown_column", f"There is no column '{name[:200]}'.{hint}")
 
     def __getitem__(self, name: str) -> Column:
         self.require(name)

@@ -7,6 +7,7 @@ from olserve_core.estimate import fit
 from olserve_core.fitting import cross_products
 from olserve_core.prediction.results import Options
 from olserve_core.selection.selecting import select
+from olserve_core.validation.validating import validate
 
 
 def warm_up() -> None:
@@ -16,6 +17,7 @@ def warm_up() -> None:
     model = fit("y ~ x + f", data)
     model.predictor.predict(model.predictor.reader.table(data), Options())
     cross_products(model.design(data))
+    validate(fit("y ~ x", data), data, "bootstrap", resamples=2)
     select("y ~ x + f", data, "stepwise")
     select("y ~ x + f", data, "all_subsets", "boot")
     many = np.arange(6000.0)  # enough rows and levels for leverage to keep a factor as codes

@@ -121,9 +121,9 @@ def show(client: "Client", kind: Kind, ref: AnyRef) -> Output:
 @command(commands)
 def report(
     client: "Client",
-    ref: Annotated[str, typer.Argument(help="A model, or the id of a selection, validation or simulation.")],
+    ref: Annotated[str, typer.Argument(help="A model, or the id of a selection or a study.")],
     kind: Annotated[
-        Literal["model", "selection", "validation", "simulation"] | None,
+        Literal["model", "selection", "validation", "comparison", "simulation"] | None,
         typer.Option(help="What a name refers to. Default: model."),
     ] = None,
     output: Target = None,

@@ -226,7 +226,7 @@ class Operations:
 
     @operation
     def report(self, ref: Ref, kind: type[Resource] = Model) -> Flow[str]:
-        """The HTML page of a model, selection, validation or simulation. A result knows its own `kind`."""
+        """The HTML page of a model, a selection or a study. A result knows its own `kind`."""
         path = path_of(type(ref) if isinstance(ref, Resource) else kind, ref, "report")
         return (yield from self._server.send(Call("GET", path))).text
 

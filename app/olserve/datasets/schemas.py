@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from olserve.datasets.reading import FileFormat
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
 from olserve_core.spellings import ColumnType, Spelling

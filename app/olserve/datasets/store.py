@@ -22,8 +22,7 @@ from olserve.datasets.reading import FileFormat
 from olserve.datasets.schemas import ColumnProfile, DatasetSummary, StepReport
 from olserve.storage.catalog import Draft
 from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
-from olserve.storage.resources import Resource
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference, Resource
 from olserve_core.errors import Notice
 from olserve_core.parallel import core_count
 

@@ -10,8 +10,8 @@ from olserve.feature import Feature
 from olserve.models.store import open_model
 from olserve.storage.resources import Resource, resolve
 from olserve.web.paging import Paging
-from olserve.web.resources import compute
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
+from olserve.web.threads import compute
 from olserve_core import InputError, anova, effects
 from olserve_core.diagnostics import Anova, Diagnostics, Effects
 from olserve_core.diagnostics.rows import MEASURES, Measure

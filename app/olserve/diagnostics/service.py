@@ -14,7 +14,8 @@ from olserve.web.paging import PageRequest
 from olserve_core import diagnostics
 from olserve_core.diagnostics import Anova, Diagnostics, Influence
 from olserve_core.diagnostics.rows import MEASURES, Measure
-from olserve_core.errors import InputError, Notice, did_you_mean
+from olserve_core.errors import Notice
+from olserve_core.table import as_table
 
 _ROOM_BYTES = 1 << 28
 _BYTES_PER_ROW, _BYTES_PER_CELL, _BASE_BYTES = 128, 64, 1 << 20
@@ -73,11 +74,8 @@ def _chosen_columns(table: pa.Table, asked: Sequence[str]) -> pa.Table:
     """Each entry is a column, or several with commas between. One named like a measure gets a prefix."""
     known = table.column_names
     names = [name for entry in asked if entry for name in ([entry] if entry in known else entry.split(","))]
-    if unknown := next((name for name in names if name not in known), None):
-        raise InputError(
-            "unknown_column", f"There is no column '{unknown[:100]}'.{did_you_mean(unknown, known)}"
-        )
     names = list(dict.fromkeys(filter(None, names)))
+    as_table(table).require(*names)
     return table.select(names).rename_columns(
         [f"data.{name}" if name in (*MEASURES, "dfbetas") else name for name in names]
     )

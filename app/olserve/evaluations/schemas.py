@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
 from olserve_core.evaluation.drift import Drift

@@ -9,12 +9,10 @@ from olserve.evaluations.schemas import EvaluationRequest, EvaluationResult, Sco
 from olserve.jobs.definition import Admission, Job
 from olserve.models.store import open_model
 from olserve.storage.catalog import Creation, Draft
-from olserve.storage.resources import Resource, resolve
-from olserve.web.resources import Reference
-from olserve_core import InputError
+from olserve.storage.resources import Reference, Resource, resolve
 from olserve_core.errors import Notice
 from olserve_core.prediction import scoring
-from olserve_core.prediction.results import Options
+from olserve_core.prediction.results import Options, none_priced
 from olserve_core.progress import Progress, portion
 from olserve_core.table import as_table
 
@@ -51,7 +49,7 @@ def score(context: Context, request: ScoreRequest, progress: Progress) -> Creati
     results = scoring.score(open_model(context, model), as_table(data), options, portion(progress, 0, 0.9))
     failures, warnings = results["error"].drop_null(), []
     if len(failures) == data.num_rows > 0:
-        raise InputError("no_rows", f"No row could be priced. Row 1: {failures[0]}")
+        raise none_priced(Notice(*str(failures[0]).split(": ", 1)))
     if len(failures):
         warnings.append(
             Notice("rows_failed", f"{len(failures):,} rows were not priced. The first: {failures[0]}")

@@ -7,7 +7,7 @@
 
     def fit(context: Context, request: FitRequest, progress: Progress) -> Draft:
         ...
-        return Draft(ModelSummary(...), parts=[("model.json", document)])
+        return Draft(ModelResult(...), parts=[("model.json", document)])
 
     FIT = Job("model", FitRequest, admit, fit)
 
@@ -39,20 +39,13 @@ class Admission:
 
 
 @dataclass(frozen=True)
-class Plan:
-    n_chunks: int
-    """A chunk costs some 20 ms to queue, so aim at a few dozen at most, of 0.3 s or more each."""
-    data: bytes = b""
-    """Whatever the chunks and the last stage share."""
-
-
-@dataclass(frozen=True)
 class FanOut(Generic[R]):
     """Work in chunks that spread over all workers. A chunk's bytes must depend only on its arguments."""
 
-    plan: Callable[[Context, R, Progress], Plan]
-    chunk: Callable[[Context, R, Plan, int, Progress], bytes]
-    combine: Callable[[Context, R, Plan, Sequence[bytes], Progress], Draft | Creation]
+    plan: Callable[[Context, R, Progress], int]
+    """The number of chunks. Each costs some 20 ms to queue, so aim at a few dozen, of 0.3 s or more."""
+    chunk: Callable[[Context, R, int, int, Progress], bytes]
+    combine: Callable[[Context, R, int, Sequence[bytes], Progress], Draft | Creation]
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,6 @@ class Job(Generic[R]):
 def run_here(context: Context, job: Job[Any], request: BaseModel) -> Draft | Creation:
     if not isinstance(job.run, FanOut):
         return job.run(context, request, silent)
-    plan = job.run.plan(context, request, silent)
-    chunks = [job.run.chunk(context, request, plan, index, silent) for index in range(plan.n_chunks)]
-    return job.run.combine(context, request, plan, chunks, silent)
+    n_chunks = job.run.plan(context, request, silent)
+    chunks = [job.run.chunk(context, request, n_chunks, index, silent) for index in range(n_chunks)]
+    return job.run.combine(context, request, n_chunks, chunks, silent)

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from olserve.context import Context
 from olserve.errors import Problem, ServiceError, StorageFull, Unavailable, problem_of
-from olserve.jobs.definition import FanOut, Job, Plan
+from olserve.jobs.definition import FanOut, Job
 from olserve.jobs.queue import enqueue_task, queue_client
 from olserve.storage import catalog, parts
 from olserve.storage.database import Database
@@ -46,9 +46,11 @@ class Executor:
         self.jobs = jobs
         # Tasks that a death interrupted run one at a time, so that only the guilty one uses up its retries.
         self._suspects = threading.Lock()
+        self._running: list[str] = []
 
     def execute(self, job_id: str, chunk: int | None, interrupted: bool) -> None:
         started = time.perf_counter()
+        self._running.append(job_id)
         while True:
             try:
                 ending = self._attempt(job_id, chunk, interrupted)
@@ -56,10 +58,18 @@ class Executor:
             except (Unavailable, StorageFull):
                 interrupted = False
                 time.sleep(1)
+        self._running.remove(job_id)
         fields = {"job": job_id, "chunk": chunk, "ending": ending}
         log.info(
             "task ended", extra={"fields": fields | {"seconds": round(time.perf_counter() - started, 3)}}
         )
+
+    def excuse_running(self) -> None:
+        """An orderly stop is not the fault of the jobs that it interrupts."""
+        with suppress(Unavailable, StorageFull), self.db.write() as connection:
+            connection.execute(
+                resources.update().where(resources.c.id.in_(list(self._running))).values(retries=0)
+            )
 
     def _attempt(self, job_id: str, chunk: int | None, interrupted: bool) -> str:
         try:
@@ -102,38 +112,37 @@ class Executor:
             self._finish(job_id, job.run(self.context, request, progress))
             return
         if chunk is None:
-            plan = job.run.plan(self.context, request, portion(progress, 0, _PLANNED))
-            done = self._save_plan(job_id, plan)
+            n_chunks = job.run.plan(self.context, request, portion(progress, 0, _PLANNED))
+            done = self._save_plan(job_id, n_chunks)
         else:
-            count, _, data = parts.read_part(self.db, resource, _PLAN).partition(b" ")
-            plan = Plan(int(count), data)
+            n_chunks = int(parts.read_part(self.db, resource, _PLAN))
             start = max(resource.progress, _PLANNED)
-            share = portion(progress, start, min(start + (_CHUNKED - _PLANNED) / plan.n_chunks, _CHUNKED))
+            share = portion(progress, start, min(start + (_CHUNKED - _PLANNED) / n_chunks, _CHUNKED))
             done = self._save_chunk(
-                job_id, plan, chunk, job.run.chunk(self.context, request, plan, chunk, share)
+                job_id, n_chunks, chunk, job.run.chunk(self.context, request, n_chunks, chunk, share)
             )
-        if done == plan.n_chunks:
-            chunks = [parts.read_part(self.db, resource, str(index)) for index in range(plan.n_chunks)]
+        if done == n_chunks:
+            chunks = [parts.read_part(self.db, resource, str(index)) for index in range(n_chunks)]
             last = portion(progress, _CHUNKED, 1)
-            self._finish(job_id, job.run.combine(self.context, request, plan, chunks, last))
+            self._finish(job_id, job.run.combine(self.context, request, n_chunks, chunks, last))
 
-    def _save_plan(self, job_id: str, plan: Plan) -> int:
+    def _save_plan(self, job_id: str, n_chunks: int) -> int:
         client = self.context.shared(queue_client)
         with _while_wanted(self.db, job_id) as (connection, resource):
             if not parts.keys_in(connection, resource.bundle):
-                parts.add_part(connection, resource.bundle, (_PLAN, b"%d %b" % (plan.n_chunks, plan.data)))
-                for index in range(plan.n_chunks):
+                parts.add_part(connection, resource.bundle, (_PLAN, b"%d" % n_chunks))
+                for index in range(n_chunks):
                     enqueue_task(client, connection, job_id, index)
         return 0
 
-    def _save_chunk(self, job_id: str, plan: Plan, index: int, data: bytes) -> int:
+    def _save_chunk(self, job_id: str, n_chunks: int, index: int, data: bytes) -> int:
         """Returns the number of chunks that are done. The task that saves the last one combines them."""
         with _while_wanted(self.db, job_id) as (connection, resource):
             done = set(parts.keys_in(connection, resource.bundle)) - {_PLAN}
             if str(index) not in done:
                 done.add(str(index))
                 parts.add_part(connection, resource.bundle, (str(index), data))
-                share = _PLANNED + (_CHUNKED - _PLANNED) * len(done) / plan.n_chunks
+                share = _PLANNED + (_CHUNKED - _PLANNED) * len(done) / n_chunks
                 catalog.update(connection, job_id, progress=max(share, resource.progress), retries=0)
         return len(done)
 

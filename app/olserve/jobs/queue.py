@@ -42,17 +42,22 @@ def enqueue(
     context: Context, kind: str, name: str | None, work: Admission, idempotency: catalog.Idempotency | None
 ) -> Resource:
     """Create the resource and queue its job, in one transaction."""
-    client, limit = context.shared(queue_client), context.settings.max_queued_jobs
+    client = context.shared(queue_client)
     request = work.request.model_dump_json(exclude_unset=True, by_alias=True).encode()
     with context.db.write() as connection:
         if earlier := catalog.replay(connection, idempotency):
             return catalog.announce(connection, earlier)
-        if sum(count_unfinished(connection).values()) >= limit:
-            message = f"The queue holds its limit of {limit:,} jobs. Try again later, or cancel some."
-            raise TooMany("queue_full", message)
+        require_room(context, count_unfinished(connection))
         resource = catalog.insert(connection, kind, name, work.uses, idempotency, request)
         enqueue_task(client, connection, resource.id)
     return resource
+
+
+def require_room(context: Context, lengths: dict[str, int]) -> None:
+    if sum(lengths.values()) >= (limit := context.settings.max_queued_jobs):
+        raise TooMany(
+            "queue_full", f"The queue holds its limit of {limit:,} jobs. Try again later, or cancel some."
+        )
 
 
 def enqueue_task(
@@ -93,7 +98,7 @@ def unfinished_kinds(db: Database) -> list[tuple[str, str]]:
 def cancel(db: Database, kind: str, ref: str) -> Resource:
     """The job's next report of progress finds the new status and raises. Finished work stays as it is."""
     with db.write() as connection:
-        resource = locate(connection, kind, ref)
+        resource = locate(connection, kind, ref, usable=False)
         if resource.status not in UNFINISHED:
             return resource
         return catalog.abandon(connection, resource, "cancelled", None)

@@ -33,7 +33,8 @@ def work(context: Context, features: Sequence[Feature], stop: threading.Event) -
     heartbeat = Heartbeat(context.db, worker_id)
     heartbeat.beat()  # before taking any task, so that no task belongs to an unknown worker
     jobs = {job.kind: job for feature in features for job in feature.jobs}
-    _launch(context, Executor(context, jobs), worker_id)
+    executor = Executor(context, jobs)
+    _launch(context, executor, worker_id)
     context.in_background(lambda: _wake_queues(context, jobs), every=_POLL_SECONDS)
     context.in_background(lambda: _take_over(heartbeat, slot), every=BEAT_SECONDS)
     context.in_background(lambda: _clear_ended_tasks(context), after=10, every=10)
@@ -42,6 +43,7 @@ def work(context: Context, features: Sequence[Feature], stop: threading.Event) -
     stop.wait()
     context.close()
     DBOS.destroy(workflow_completion_timeout_sec=DRAIN_SECONDS)
+    executor.excuse_running()
 
 
 def _launch(context: Context, executor: Executor, worker_id: str) -> None:
@@ -89,7 +91,7 @@ def _take_over(heartbeat: Heartbeat, slot: Path) -> None:
     for dead in silent:
         if tasks := DBOS.recover_workflows([dead]):
             log.warning("took over tasks", extra={"fields": {"worker": dead, "tasks": len(tasks)}})
-        else:
+        elif not DBOS.list_workflows(status="PENDING", executor_id=dead, limit=1):  # it swallows errors
             heartbeat.forget(dead)
 
 

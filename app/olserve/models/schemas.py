@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.auto.screening import Exclusion
 from olserve_core.auto.target import SetAside

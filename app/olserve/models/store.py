@@ -11,8 +11,7 @@ from olserve.datasets.store import open_dataset
 from olserve.models.schemas import ModelResult
 from olserve.storage.catalog import Draft
 from olserve.storage.parts import read_part
-from olserve.storage.resources import Resource, resolve
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference, Resource, resolve
 from olserve_core import InputError, Model, dump_model, load_model
 
 DOCUMENT = "model.json"

@@ -12,11 +12,12 @@ from msgspec import Meta, Struct, field
 from olserve.feature import Feature
 from olserve.predictions.schemas import decode
 from olserve.predictions.service import Directory, Served
-from olserve.web.resources import compute
 from olserve.web.routing import AppContext, api_router, context_of, json_reply
+from olserve.web.status import ready
+from olserve.web.threads import compute
 from olserve_core import InputError, Model
 from olserve_core.errors import listing
-from olserve_core.prediction.results import Options
+from olserve_core.prediction.results import Options, none_priced
 
 _DATATYPES = {"number": "FP64", "boolean": "BOOL", "date": "BYTES", "text": "BYTES"}
 _EXAMPLE = [{"name": "area", "datatype": "FP64", "shape": [2], "data": [60, 45]}]
@@ -91,8 +92,8 @@ async def server_live() -> dict[str, bool]:
 
 
 @router.get("/v2/health/ready")
-def server_ready(context: AppContext) -> dict[str, bool]:
-    context.db.poll_changes()
+async def server_ready(context: AppContext) -> dict[str, bool]:
+    await ready(context)
     return {"ready": True}
 
 
@@ -121,7 +122,9 @@ async def infer(request: Request) -> Response:
     if "inference-header-content-length" in request.headers:
         raise InputError("invalid_request", "Tensors must be JSON. Send them with binary_data=False.")
     served, model = await _find(request)
-    return json_reply(await compute(request, partial(_infer, served, model, await request.body())))
+    return json_reply(
+        await compute(request, partial(_infer, served, model, await request.body()), "predictions")
+    )
 
 
 def _infer(served: Served, model: Model, body: bytes) -> bytes:
@@ -132,7 +135,7 @@ def _infer(served: Served, model: Model, body: bytes) -> bytes:
     result = served.predict(model, asked.parameters, columns)
     rows = range(len(result.value))
     if result.errors and len(result.errors) == len(rows):
-        raise InputError(result.errors[0].code, f"No row could be priced. Row 1: {result.errors[0].message}")
+        raise none_priced(result.errors[0])
     tensors = {
         name: Tensor(name, "FP64", [len(rows)], values.tolist()) for name, values in result.numbers().items()
     }

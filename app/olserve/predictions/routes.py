@@ -9,9 +9,10 @@ from olserve.feature import Feature
 from olserve.predictions.schemas import PredictReply, PredictRequest, decode_request
 from olserve.predictions.service import Directory, Fields, Served, count_rows, is_quick
 from olserve.web.problems import problem_reply
-from olserve.web.resources import compute
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
+from olserve.web.threads import compute
 from olserve_core import InputError, Model
+from olserve_core.prediction.results import none_priced
 from olserve_core.prediction.schema import input_schema
 
 QUICK_BYTES = 1 << 19
@@ -44,21 +45,20 @@ async def predict(request: Request, ref: Ref) -> Response:
     asked = (
         decode_request(body)
         if len(body) < QUICK_BYTES
-        else await compute(request, partial(decode_request, body))
+        else await compute(request, partial(decode_request, body), "predictions")
     )
     fields = asked.columns if asked.rows is None else asked.rows
     if fields is None or (asked.rows is not None and asked.columns is not None):
         raise InputError("invalid_request", "Send either 'rows' or 'columns'.")
     if is_quick(model, asked, count_rows(fields)):
         return _answer(served, model, asked, fields)
-    return await compute(request, partial(_answer, served, model, asked, fields))
+    return await compute(request, partial(_answer, served, model, asked, fields), "predictions")
 
 
 def _answer(served: Served, model: Model, asked: PredictRequest, fields: Fields) -> Response:
     result = served.predict(model, asked, fields)
     reply = _encode(PredictReply(served.identity, len(result.errors), result.records()))
     if result.errors and len(result.errors) == len(result.value):
-        first = result.errors[0]
-        detail = f"No row could be priced. Row 1: {first.message}"
-        return problem_reply(problem(422, first.code, detail, **msgspec.json.decode(reply)))
+        error = none_priced(result.errors[0])
+        return problem_reply(problem(422, error.code, error.message, **msgspec.json.decode(reply)))
     return json_reply(reply)

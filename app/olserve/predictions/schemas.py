@@ -6,12 +6,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from olserve.errors import TooLarge
+from olserve.web.routing import decode_json
 from olserve_core import InputError
 from olserve_core.prediction.results import Options, Prediction
 
 MAX_ROWS = 100_000
 MAX_VALUES = 20_000_000
 MAX_EXPLAINED_VALUES = 5_000_000
+_MAX_OBJECTS = 5 * MAX_ROWS
 _SURELY_WITHIN_BYTES = 2 * MAX_ROWS
 
 
@@ -58,18 +60,12 @@ def decode_request(body: bytes) -> PredictRequest:
 def decode(body: bytes, decoder: msgspec.json.Decoder) -> Any:
     """Counting marks is far quicker than decoding, and bounds what decoding would allocate."""
     if len(body) > _SURELY_WITHIN_BYTES:
-        if body.count(b"{") > 3 * MAX_ROWS:
-            raise too_many_rows()
+        if body.count(b"{") > _MAX_OBJECTS:
+            message = f"A request holds at most {MAX_ROWS:,} rows, and {_MAX_OBJECTS:,} '{{' in all."
+            raise TooLarge("too_many_rows", f"{message} Split it, or leave out nested extra fields.")
         if len(body) > MAX_VALUES and body.count(b",") + body.count(b"[") > MAX_VALUES:
             raise TooLarge("too_many_rows", f"A request holds at most {MAX_VALUES:,} values. Split it.")
-    try:
-        return decoder.decode(body.removeprefix(b"\xef\xbb\xbf"))
-    except msgspec.ValidationError as error:
-        raise InputError("invalid_request", f"{str(error)[:300]}.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(
-            "invalid_json", f"The body must be UTF-8 JSON, without NaN or Infinity: {error}."
-        ) from None
+    return decode_json(body, decoder)
 
 
 def too_many_rows(most: int = MAX_ROWS) -> TooLarge:

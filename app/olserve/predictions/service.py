@@ -86,26 +86,21 @@ class Directory:
         self._served: dict[str, Served] = {}
 
     async def find(self, ref: str) -> tuple[Served, Model]:
-        served = self._served.get(ref)
-        if (
-            served
-            and served.generation == self._db.generation
-            and (model := self._models.peek(served.identity.id))
-        ):
+        served, generation = self._served.get(ref), self._db.generation
+        if served and served.generation == generation and (model := self._models.peek(served.identity.id)):
             return served, model
         try:
-            return await run_in_threadpool(self._load, ref)
+            return await run_in_threadpool(self._load, ref, generation)
         except NotFound:
             self._served.pop(ref, None)
             raise
         except Unavailable:
             if served and (model := self._models.peek(served.identity.id)):
-                self._served[ref] = replace(served, generation=self._db.generation)
+                self._served[ref] = replace(served, generation=generation)
                 return served, model
             raise
 
-    def _load(self, ref: str) -> tuple[Served, Model]:
-        generation = self._db.generation
+    def _load(self, ref: str, generation: int) -> tuple[Served, Model]:
         resource = resolve(self._db, "model", ref)
         model = self._models.open(resource)
         predictor = model.predictor

@@ -10,8 +10,8 @@ from olserve.reports import overview, pages
 from olserve.reports.rendering import render, warm_up
 from olserve.storage.resources import Resource, find, list_unfinished, require_succeeded
 from olserve.web.paging import Paging
-from olserve.web.resources import compute
 from olserve.web.routing import AppContext, Ref, api_router
+from olserve.web.threads import compute
 
 router = api_router("reports")
 FEATURE = Feature(router, warm_up=[warm_up])

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from olserve.models.schemas import FitOptions
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference
 from olserve_core.errors import Notice
 from olserve_core.limits import MAX_TOP
 from olserve_core.selection.results import Selected, Step, Subset

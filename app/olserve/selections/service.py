@@ -6,8 +6,7 @@ from olserve.jobs.definition import Admission, Job
 from olserve.models.store import model_draft
 from olserve.selections.schemas import SelectionRequest, SelectionResult
 from olserve.storage.catalog import Creation
-from olserve.storage.resources import Resource, resolve
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference, Resource, resolve
 from olserve_core.progress import Progress
 from olserve_core.recipe import Recipe
 from olserve_core.selection.selecting import is_quick, run_selection

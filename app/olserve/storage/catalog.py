@@ -167,7 +167,7 @@ def update(connection: sa.Connection, resource_id: str, **values: object) -> Non
 def delete(db: Database, kind: str, ref: str) -> None:
     """Unfinished work stops when it finds itself gone. Large parts are left for `parts.sweep`."""
     with db.write() as connection:
-        resource = locate(connection, kind, ref)
+        resource = locate(connection, kind, ref, usable=False)
         _require_unused(connection, resource)
         parts.release(connection, resource.bundle)
         connection.execute(uses.delete().where(uses.c.user_id == resource.id))

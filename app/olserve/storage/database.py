@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _WRITE_LOCK = 0x6F6C7365727665  # "olserve", as a Postgres advisory lock
 _BUSY_SECONDS = 30
 _SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
-_POSTGRES_FULL = "53100"
+_POSTGRES_FULL, _POSTGRES_READ_ONLY = "53100", "25006"
 
 
 class Database:
@@ -40,7 +40,16 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except sa.exc.DBAPIError as error:
-            if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
+            read_only = getattr(error.orig, "sqlstate", None) == _POSTGRES_READ_ONLY
+            if read_only:  # the primary was demoted, and a new connection may find its successor
+                self.engine.dispose()
+            is_damaged = type(error.orig) is sqlite3.DatabaseError
+            if (
+                isinstance(error, sa.exc.OperationalError)
+                or error.connection_invalidated
+                or read_only
+                or is_damaged
+            ):
                 raise self._translate(error.orig) from None
             raise
         except sa.exc.TimeoutError as error:
@@ -66,8 +75,8 @@ class Database:
     def poll_changes(self) -> None:
         with self.read() as connection:
             count = connection.scalar(sa.select(changes.c.count))
-        self._failure = None
-        if count != self._seen_changes:
+        recovered, self._failure = self._failure is not None, None
+        if recovered or count != self._seen_changes:  # what was served during an outage may be stale
             self._seen_changes = count
             self.generation += 1
 
@@ -95,7 +104,16 @@ def _create_engine(text: str) -> sa.Engine:
         url = sa.URL.create("unknown")
     options = {"hide_parameters": True, "pool_size": 5, "max_overflow": 10, "pool_timeout": _BUSY_SECONDS}
     if url.get_backend_name() in ("postgres", "postgresql"):
-        timeouts = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
+        if "@" in (url.host or ""):  # the rest of a password, which errors about the host would show
+            raise ServiceError(
+                "invalid_database_url", "In OLSERVE_DATABASE_URL, write a password's @ as %40."
+            )
+        timeouts = {
+            "connect_timeout": "3",
+            "tcp_user_timeout": "10000",
+            "keepalives_idle": "10",
+            "keepalives_interval": "2",
+        }
         url = url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query})
         engine = sa.create_engine(url, pool_pre_ping=True, **options)
         sa.event.listen(engine, "connect", _configure_postgres)
@@ -119,6 +137,9 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
 def _configure_postgres(connection: sa.engine.interfaces.DBAPIConnection, _record: object) -> None:
     # A frozen process must not keep the write lock, and the lock protects only reads of the latest commits.
     connection.cursor().execute(
-        "SET idle_in_transaction_session_timeout = '15s';SET default_transaction_isolation = 'read committed'"
+        "SET idle_in_transaction_session_timeout = '15s';"
+        f"SET lock_timeout = '{_BUSY_SECONDS}s';"
+        "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2;"
+        "SET default_transaction_isolation = 'read committed'"
     )
     connection.commit()

@@ -37,6 +37,7 @@ def _upgrade(db: Database) -> None:
     from dbos import DBOS
 
     # The queue's schema goes first, so that a current revision of ours vouches for both.
+    # Moving to a new series of DBOS therefore takes a revision.
     DBOS.migrate(db.engine.url.render_as_string(hide_password=False))
     config = Config()
     config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))

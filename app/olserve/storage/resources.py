@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields
 from typing import Literal
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
 from olserve.errors import Conflict, NotFound
 from olserve.storage.database import Database
@@ -51,6 +52,18 @@ class Resource:
         return f"{self.kind} '{self.ref}'" + (f" ({self.id})" if self.version else "")
 
 
+class Reference(BaseModel):
+    """Which resource, and which version of its name."""
+
+    id: str
+    name: str | None
+    version: int | None
+
+    @classmethod
+    def to(cls, resource: Resource) -> "Reference":
+        return cls(id=resource.id, name=resource.name, version=resource.version)
+
+
 SELECT = sa.select(*(resources.c[field.name] for field in fields(Resource)))
 
 
@@ -69,7 +82,8 @@ def find(db: Database, kind: str, ref: str) -> Resource:
         return locate(connection, kind, ref)
 
 
-def locate(connection: sa.Connection, kind: str, ref: str) -> Resource:
+def locate(connection: sa.Connection, kind: str, ref: str, usable: bool = True) -> Resource:
+    """`latest` is the newest version that succeeded if it should be `usable`, and else the newest."""
     query = SELECT.where(resources.c.kind == kind)
     missing = f"There is no {kind} '{ref[:200]}'. GET /v1/{kind}s lists them."
     name, at, tag = ref.partition("@")
@@ -83,7 +97,7 @@ def locate(connection: sa.Connection, kind: str, ref: str) -> Resource:
         tag = tag if at else LIVE if kind == ALIASED_KIND else "latest"
         if tag == "latest":
             succeeded = latest.where(resources.c.status == "succeeded")
-            found = first(connection, succeeded) or first(connection, latest)
+            found = (first(connection, succeeded) if usable else None) or first(connection, latest)
         elif _VERSION.fullmatch(tag):
             found = first(connection, query.where(resources.c.version == int(tag)))
         elif kind == ALIASED_KIND and ALIAS.fullmatch(tag):

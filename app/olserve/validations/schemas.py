@@ -5,7 +5,7 @@ from dataclasses import fields
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from olserve.selections.schemas import StrategyFields
-from olserve.web.resources import Reference
+from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
 from olserve_core.limits import MAX_COMPARED

@@ -1,14 +1,15 @@
 """Studies as jobs: the core cuts each into chunks, which any worker can run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from olserve.context import Context
 from olserve.datasets.store import open_dataset
-from olserve.jobs.definition import Admission, FanOut, Job, Plan
+from olserve.jobs.definition import Admission, FanOut, Job
 from olserve.models.store import open_model, training_data, training_dataset
 from olserve.storage.catalog import Draft
-from olserve.storage.resources import Resource, resolve
+from olserve.storage.resources import Reference, Resource, resolve
 from olserve.validations import observations
 from olserve.validations.schemas import (
     ComparisonRequest,
@@ -21,7 +22,6 @@ from olserve.validations.schemas import (
     ValidationRequest,
     ValidationResult,
 )
-from olserve.web.resources import Reference
 from olserve_core.errors import InputError, listing
 from olserve_core.progress import Progress
 from olserve_core.validation.comparing import Comparison, ComparisonStudy, NewDataStudy
@@ -52,16 +52,22 @@ def _job(
         uses = pin(context, request := request.model_copy())
         return Admission(request, uses, study(context, request).plan.seconds < _SMALL_SECONDS)
 
-    def plan(context: Context, request: R, progress: Progress) -> Plan:
-        return Plan(study(context, request).plan.n_chunks)
+    def plan(context: Context, request: R, progress: Progress) -> int:
+        return study(context, request).plan.n_chunks
 
-    def chunk(context: Context, request: R, plan: Plan, index: int, progress: Progress) -> bytes:
-        return study(context, request).run_chunk(index, progress)
+    def planned(context: Context, request: R, n_chunks: int) -> Study[Any]:
+        """Cut as it was when the job began, which may have been under another release."""
+        found = study(context, request)
+        found.plan = replace(found.plan, n_chunks=n_chunks)
+        return found
+
+    def chunk(context: Context, request: R, n_chunks: int, index: int, progress: Progress) -> bytes:
+        return planned(context, request, n_chunks).run_chunk(index, progress)
 
     def combine(
-        context: Context, request: R, plan: Plan, chunks: Sequence[bytes], progress: Progress
+        context: Context, request: R, n_chunks: int, chunks: Sequence[bytes], progress: Progress
     ) -> Draft:
-        return present(context, request, study(context, request).combine(chunks, progress))
+        return present(context, request, planned(context, request, n_chunks).combine(chunks, progress))
 
     return Job(kind, request_type, admit, FanOut(plan, chunk, combine))
 

@@ -7,9 +7,8 @@ from pydantic import AfterValidator
 
 from olserve.feature import Feature
 from olserve.storage import aliases
-from olserve.storage.resources import ALIAS, Resource
+from olserve.storage.resources import ALIAS, Reference, Resource
 from olserve.web.paging import Page, Paging
-from olserve.web.resources import Reference
 from olserve.web.routing import AppContext, Ref, api_router
 
 router = api_router("models")

@@ -1,16 +1,17 @@
 """The long-work convention over HTTP: wait, 201 or 202, and cancel.
 
-    Model = add_job_routes(router, FIT, ModelSummary)  # POST, list, get, delete and cancel under /v1/models
+    Model = add_job_routes(router, FIT, ModelResult)  # POST, list, get, delete and cancel under /v1/models
 
 Work that starts under another path writes its own POST:
 
-    Score = add_job_routes(router, SCORE, ScoreSummary, post=False)
+    Score = add_job_routes(router, SCORE, ScoreResult, post=False)
 
     @router.post("/v1/models/{ref}/scores", **submit_options(Score))
     async def score(submit: Submit, ref: Ref, body: ScoreBody) -> Response:
         return await submit(SCORE, ScoreRequest(model=ref, **body.model_dump(exclude_unset=True)))
 """
 
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -18,7 +19,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from olserve.errors import Conflict, Problem
+from olserve.errors import Conflict, Problem, StorageFull, Unavailable
 from olserve.jobs import queue
 from olserve.jobs.definition import Admission, Job, run_here
 from olserve.storage import catalog
@@ -27,6 +28,7 @@ from olserve.web import resources
 from olserve.web.problems import problem_reply
 from olserve.web.resources import Envelope, IdempotencyKey
 from olserve.web.routing import AppContext, Ref, context_of, json_reply
+from olserve.web.threads import compute
 from olserve.web.waiting import Prefer, Waiters, wait_seconds
 
 DEFAULT_WAIT_SECONDS = 30
@@ -48,6 +50,8 @@ class Submitter:
         def admit() -> Resource | Admission:
             if earlier := catalog.seen_before(context.db, idempotency):
                 return queue.conclude_wait(context.db, earlier.id, keep=True)
+            if not self.wait:  # bound for the queue, so refuse before the work of admitting it
+                queue.require_room(context, queue.queue_lengths(context.db))
             work = job.admit(context, body)
             return (
                 work
@@ -61,16 +65,17 @@ class Submitter:
 
         admitted = await run_in_threadpool(admit)
         if isinstance(admitted, Admission):
-            return await self._answer(await resources.compute(self.request, partial(run, admitted)))
+            return await self._answer(await compute(self.request, partial(run, admitted)))
         return await self._answer(admitted)
 
     async def _answer(self, resource: Resource) -> Response:
         if resource.status in UNFINISHED:
-            if self.wait:
-                await self.context.shared(Waiters).until_ended(resource.id, self.wait)
-            resource = await run_in_threadpool(
-                queue.conclude_wait, self.context.db, resource.id, not self.wait
-            )
+            with suppress(Unavailable, StorageFull):  # the job is stored, so its client must learn where
+                if self.wait:
+                    await self.context.shared(Waiters).until_ended(resource.id, self.wait)
+                resource = await run_in_threadpool(
+                    queue.conclude_wait, self.context.db, resource.id, not self.wait
+                )
         if not self.wait:
             return resources.created_reply(resource, 202)
         if resource.error:

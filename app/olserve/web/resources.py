@@ -13,24 +13,20 @@ where `read_dataset` returns a `storage.catalog.Draft`. Work that can be long us
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-import anyio
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
 from pydantic import BaseModel, Field, create_model
 from starlette.concurrency import run_in_threadpool
 
-from olserve.context import Context
 from olserve.errors import Problem
 from olserve.storage import catalog, parts
-from olserve.storage.resources import UNFINISHED, Resource, Status, find, list_page
+from olserve.storage.resources import UNFINISHED, Reference, Resource, Status, find, list_page
 from olserve.web.paging import Page, Paging, page_reply
 from olserve.web.routing import AppContext, Ref, context_of, json_reply
+from olserve.web.threads import compute
 from olserve.web.waiting import Prefer, Waiters, wait_seconds
-
-T = TypeVar("T")
-_COMPUTING_THREADS = 4
 
 IdempotencyKey = Annotated[
     str | None,
@@ -40,18 +36,6 @@ IdempotencyKey = Annotated[
         description="Makes a retry safe: the same key and request return the first resource.",
     ),
 ]
-
-
-class Reference(BaseModel):
-    """Which resource, and which version of its name."""
-
-    id: str
-    name: str | None
-    version: int | None
-
-    @classmethod
-    def to(cls, resource: Resource) -> "Reference":
-        return cls(id=resource.id, name=resource.name, version=resource.version)
 
 
 class Envelope(Reference):
@@ -82,15 +66,6 @@ def created_reply(resource: Resource, status: int = 201) -> Response:
     reply = json_reply(resource_json(resource), status)
     reply.headers["Location"] = f"/v1/{resource.kind}s/{resource.id}"
     return reply
-
-
-async def compute(request: Request, work: Callable[[], T]) -> T:
-    """Run heavy work off the event loop, a few at a time, leaving threads and memory for other requests."""
-    return await anyio.to_thread.run_sync(work, limiter=context_of(request).shared(_computing))
-
-
-def _computing(context: Context) -> anyio.CapacityLimiter:
-    return anyio.CapacityLimiter(_COMPUTING_THREADS)
 
 
 def idempotency_of(request: Request, key: str | None, content: bytes | Path) -> catalog.Idempotency | None:

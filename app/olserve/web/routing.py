@@ -24,6 +24,8 @@ from olserve.context import Context
 from olserve.storage.resources import ID, NAME
 from olserve_core.errors import InputError, did_you_mean
 
+_ANYTHING = msgspec.json.Decoder()
+
 
 class RequestModel(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -91,6 +93,22 @@ def unknown_parameter(key: str, known: set[str]) -> InputError:
     return InputError("invalid_request", f"'{key[:100]}' is not a known query parameter.{hint}")
 
 
+def decode_json(
+    body: bytes, decoder: msgspec.json.Decoder, check: Callable[[object], None] | None = None
+) -> Any:
+    try:
+        document = decoder.decode(body.removeprefix(b"\xef\xbb\xbf"))
+        if check:
+            check(document)
+        return document
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if isinstance(error, msgspec.ValidationError) and decoder is not _ANYTHING:
+            raise InputError("invalid_request", f"{str(error)[:300]}.") from None
+        raise InputError(
+            "invalid_json", f"The body must be UTF-8 JSON, without NaN or Infinity: {error}."
+        ) from None
+
+
 class _JsonRequest(Request):
     content: bytes
     document: object
@@ -100,13 +118,8 @@ class _JsonRequest(Request):
         headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         self = cls(request.scope, request.receive)
-        self.content = (await request.body()).removeprefix(b"\xef\xbb\xbf")
-        try:
-            self.document = msgspec.json.decode(self.content or b"null")
-            _check_value(self.document)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            message = f"The body must be UTF-8 JSON, without NaN or Infinity: {error}."
-            raise InputError("invalid_json", message) from None
+        self.content = await request.body()
+        self.document = decode_json(self.content or b"null", _ANYTHING, _check_value)
         return self
 
     async def body(self) -> bytes:

@@ -37,8 +37,7 @@ def plan(
     progress: Progress,
 ) -> Plan:
     """`options` is the recipe but for its formula."""
-    for name in (target, *(predictors or ()), *exclude, *filter(None, (options.group, options.weights))):
-        table.require(name)
+    table.require(target, *(predictors or ()), *exclude, *filter(None, (options.group, options.weights)))
     column = table[target]
     if column.reading.refusal or column.type != "number":
         raise InputError("wrong_type", column.reading.refusal or f"The target '{target}' must hold numbers.")

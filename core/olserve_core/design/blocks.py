@@ -31,13 +31,6 @@ class Block:
             _add_sparse(self.indices, self.values, np.ascontiguousarray(matrix), result)
         return result
 
-    def matrix(self, width: int) -> np.ndarray:
-        """Z itself, with factors as dummies."""
-        result = np.zeros((self.dense.shape[1], width + 1))
-        result[:, self.columns] = self.dense.T
-        result[np.arange(len(result)), self.indices] = self.values  # index -1 lands in the spare column
-        return result[:, :width]
-
 
 def gather(
     layout: Layout,

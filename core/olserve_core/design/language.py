@@ -8,6 +8,7 @@ from olserve_core.design.blueprint import Learned
 from olserve_core.design.compiler import Compiler, Language, Value
 from olserve_core.design.operators import compile_chain
 from olserve_core.design.source import Source
+from olserve_core.errors import InputError
 from olserve_core.formula import Node, parse_expression
 from olserve_core.formula.syntax import require_columns
 from olserve_core.table import Column, Data, as_table
@@ -26,3 +27,16 @@ def evaluate(expression: str | Node, data: Data, known: Learned | None = None) -
     levels = tuple(sorted(value.levels))
     codes = compiler.compute(compiler.recode(value, levels))[0]
     return Column("text", np.where(codes < len(levels), codes, -1).astype(np.int32), levels)
+
+
+def evaluate_condition(where: str, data: Data) -> Column:
+    try:
+        condition = evaluate(where, data)
+    except InputError as error:
+        error.message = f"In where: {error.message}"
+        raise
+    if condition.type != "boolean":
+        raise InputError(
+            "wrong_type", f"where gives a {condition.type}, not true or false. Compare it, as in 'price > 0'."
+        )
+    return condition

@@ -54,6 +54,12 @@ class Design:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def root_weights(self, counts: np.ndarray | None = None) -> np.ndarray | None:
+        """What each row is multiplied by in a least-squares sum, if it is taken `counts` times."""
+        if self.weights is None:
+            return None if counts is None else np.sqrt(counts, dtype=float)
+        return np.sqrt(self.weights if counts is None else self.weights * counts)
+
     def take(self, positions: np.ndarray) -> "Design":
         """Some of the rows, with the same columns and shifts, so that cross-products can be combined."""
         weights = None if self.weights is None else self.weights[positions]
@@ -116,10 +122,6 @@ class Design:
     def times(self, matrix: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """([1, X, y] - shift) @ matrix, without weights."""
         return self.each_row(lambda block: block.times(matrix), shift, matrix.shape[1])
-
-    def matrix(self, shift: np.ndarray) -> np.ndarray:
-        """[1, X, y] - shift as one dense array, without weights. For small designs."""
-        return self.each_row(lambda block: block.matrix(self.layout.width), shift, self.layout.width)
 
     def response(self) -> np.ndarray:
         """The response on the model's scale."""

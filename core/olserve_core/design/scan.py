@@ -35,11 +35,11 @@ def scan(
     for feed, centre, (low, negated_high), (n_missing, n, total, squares) in zip(
         program.feeds, centres.tolist(), np.min(extremes, axis=0).T.tolist(), np.sum(sums, axis=0).tolist()
     ):
-        known = replace(inputs[feed.column], missing_share=n_missing / max(len(rows), 1))
+        known, facts = inputs[feed.column], {}
         if known.type != "text" and n:
             sd = max(squares / n - (total / n) ** 2, 0) ** 0.5
-            known = replace(known, low=low, high=-negated_high, mean=centre + total / n, sd=sd)
-        inputs[feed.column] = known
+            facts = {"low": low, "high": -negated_high, "mean": centre + total / n, "sd": sd}
+        inputs[feed.column] = replace(known, missing_share=n_missing / max(len(rows), 1), **facts)
     return complete
 
 

@@ -8,6 +8,8 @@ from functools import lru_cache
 
 import msgspec
 
+_LONGEST_LIST = 1 << 17
+"""The least that the csv module takes."""
 _json_list = msgspec.json.Decoder(list[str | int | float | bool | None])
 
 
@@ -32,7 +34,7 @@ def items_of(text: str) -> frozenset[str]:
     try:
         return frozenset(map(str, _json_list.decode(text)))
     except msgspec.DecodeError:
-        inner = " ".join(text.strip("[]{} ").splitlines())[: csv.field_size_limit()]
+        inner = " ".join(text.strip("[]{} ").splitlines())[:_LONGEST_LIST]
     mark = "'" if inner.startswith("'") else '"'
     items = next(
         csv.reader([inner], delimiter=max(",;|", key=inner.count), quotechar=mark, skipinitialspace=True)

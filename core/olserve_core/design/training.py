@@ -7,7 +7,7 @@ import numpy as np
 
 from olserve_core.design.blueprint import Learned
 from olserve_core.design.compiler import Compiler
-from olserve_core.design.language import LANGUAGE, evaluate
+from olserve_core.design.language import LANGUAGE, evaluate_condition
 from olserve_core.design.layout import check_bases, lay_out, probes_of
 from olserve_core.design.rows import Design
 from olserve_core.design.scan import scan
@@ -79,16 +79,11 @@ def prepare(
 
 def rows_where(where: str | None, table: Table) -> np.ndarray:
     """The rows for which a condition is true, and not false or missing."""
-    rows = np.arange(table.n_rows)
-    if where is not None:
-        try:
-            condition = evaluate(where, table)
-        except InputError as error:
-            error.message = f"In where: {error.message}"
-            raise
-        if condition.type != "boolean":
-            raise InputError("wrong_type", "where must be a condition, such as 'price > 0'.")
-        rows = np.flatnonzero(condition.values == 1)
+    rows = (
+        np.arange(table.n_rows)
+        if where is None
+        else np.flatnonzero(evaluate_condition(where, table).values == 1)
+    )
     if not len(rows):
         raise InputError(
             "no_rows", "The dataset has no rows." if where is None else f"No row satisfies '{where}'."

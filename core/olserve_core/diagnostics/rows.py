@@ -9,7 +9,7 @@ from scipy import special
 
 from olserve_core.design import Block
 from olserve_core.errors import InputError, Notice, row_numbers
-from olserve_core.fitting.coordinates import Coordinates, root_weights
+from olserve_core.fitting.coordinates import Coordinates
 from olserve_core.fitting.summary import t_quantile
 from olserve_core.model import Model
 from olserve_core.parallel import single_threaded_blas
@@ -48,7 +48,7 @@ class Influence:
         both = np.column_stack([solution.residual_vector, solution.coefficients])
         self.residual, self.fitted = self.design.times(both, gram.shift).T.copy()
         self.fitted += gram.shift[-1]
-        self.scale = root_weights(self.design)
+        self.scale = self.design.root_weights()
         self.pearson = self.residual if self.scale is None else self.residual * self.scale
         rounding = 1e-28 * (gram.norms[-1] + gram.hi[0, 0] * gram.shift[-1] ** 2)
         rss = self.pearson @ self.pearson

@@ -13,7 +13,7 @@ from olserve_core.errors import InputError, Notice, listing
 from olserve_core.evaluation.drift import Drift, drift_of
 from olserve_core.model import Model
 from olserve_core.prediction.cells import require_same_unit
-from olserve_core.prediction.results import Interval, Options, Unknown
+from olserve_core.prediction.results import Interval, Options, Unknown, none_priced
 from olserve_core.prediction.scoring import predict_in_slices
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Data, Table, as_table
@@ -71,7 +71,7 @@ def evaluate(
     value, lower, upper = np.concatenate(priced, axis=1)
     scored = ~np.isnan(value)
     if not scored.any():
-        raise InputError(failures[0].code, f"No row could be priced. The first: {failures[0].message}")
+        raise none_priced(failures[0])
     rows, actual = rows[given][scored], actual[given][scored]
     metrics = measure(actual, value[scored])
     return Evaluation(

@@ -88,7 +88,7 @@ class Solution:
 def solve(gram: Gram, columns: np.ndarray, progress: Progress = silent) -> Solution:
     """Fit on some columns, taken in the order given. Where the Gram is shifted, the first must be 0."""
     order = np.append(columns, len(gram.hi) - 1).astype(np.intp)
-    size, cells = len(order), np.ix_(order, order)
+    size, cells = len(order), (order[:, None], order)
     hi, lo = gram.hi[cells], np.zeros((size, size)) if gram.lo is None else gram.lo[cells]
     norms, shift = gram.norms[order], gram.shift[order]
     floors = norms * (ALIAS_TOLERANCE if gram.precise else _ROUGH_TOLERANCE) ** 2

@@ -112,10 +112,6 @@ class Coordinates:
         return self._to_q.T @ (total @ self._to_q)
 
 
-def root_weights(design: Design) -> np.ndarray | None:
-    return None if design.weights is None else np.sqrt(design.weights)
-
-
 def project(design: Design, solution: Solution, columns: np.ndarray) -> np.ndarray:
     """Q'√W v for each row v of `columns`: the effects of regressing it on the model's columns."""
     width = design.layout.width

@@ -56,13 +56,8 @@ def cross_products(
     design: Design, precise: bool = False, counts: np.ndarray | None = None, progress: Progress = silent
 ) -> Gram:
     """The Gram of a design, with each row taken `counts` times. Only Grams of one precision combine."""
-    weights = (
-        design.weights if counts is None else counts if design.weights is None else counts * design.weights
-    )
     shift = design.exact_shift if precise else design.shift
-    hi, lo = weighted_products(
-        design, shift, None if weights is None else np.sqrt(weights, dtype=float), precise, progress
-    )
+    hi, lo = weighted_products(design, shift, design.root_weights(counts), precise, progress)
     return Gram(hi, lo, shift, hi.diagonal().copy(), len(design) if counts is None else int(counts.sum()))
 
 

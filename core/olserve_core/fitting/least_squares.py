@@ -20,27 +20,27 @@ _LEVERAGE_SAMPLE = 4096
 def least_squares(design: Design, progress: Progress = silent) -> Solution:
     """Fit all the design's terms. Plain floats serve only a large design on which they prove accurate."""
     columns = design.layout.columns_of()
-    if not is_small(design):
+    if not is_small(design, _SMALL_WORK / 10):
         gram = cross_products(design, progress=portion(progress, 0, 0.3))
         solution = solve(gram, columns, portion(progress, 0.3, 0.4))
-        if is_accurate(solution) and dependencies_hold(design, solution):
+        if is_accurate(solution, strict=is_small(design)) and dependencies_hold(design, solution):
             return solution
     gram = cross_products(design, precise=True, progress=portion(progress, 0.4, 0.8))
     return solve(gram, columns, portion(progress, 0.8, 1))
 
 
-def is_small(design: Design) -> bool:
+def is_small(design: Design, most: float | None = None) -> bool:
     """Whether a precise Gram costs too little to think about."""
     q, s = len(design.layout.dense), len(design.layout.sparse)
-    return len(design) * (q * q / 2 + 4 * s * (q + s)) + design.layout.width**3 / 6 < _SMALL_WORK
+    return len(design) * (q * q / 2 + 4 * s * (q + s)) + design.layout.width**3 / 6 < (most or _SMALL_WORK)
 
 
-def is_accurate(solution: Solution) -> bool:
-    """Whether the kept columns' estimates have about 12 digits, or 10 where more would be very slow."""
+def is_accurate(solution: Solution, strict: bool = False) -> bool:
+    """Whether the estimates have about 12 digits: 14 if `strict`, and 10 where more would be very slow."""
     if solution.gram.precise:
         return True
-    limit = 1e4 if solution.rank <= 500 else 1e6
-    return solution.inflation < limit and solution.rss > 1e-6 * solution.gram.norms[-1]
+    limit, least_rss = (100, 1e-2) if strict else (1e4 if solution.rank <= 500 else 1e6, 1e-6)
+    return solution.inflation < limit and solution.rss > least_rss * solution.gram.norms[-1]
 
 
 def leverages(design: Design, solution: Solution, progress: Progress = silent) -> np.ndarray:
@@ -76,6 +76,6 @@ def dependencies_hold(design: Design, solution: Solution) -> bool:
             (np.square(block.times(vectors)).sum(axis=0) for block in blocks), np.zeros(vectors.shape[1])
         )
 
-    scale = None if design.weights is None else np.sqrt(design.weights)
+    scale = design.root_weights()
     remainders = sum(design.map(work, solution.gram.shift, scale))
     return bool(np.all(remainders <= ALIAS_TOLERANCE**2 * norms[norms > 0]))

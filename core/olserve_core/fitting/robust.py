@@ -10,7 +10,7 @@ from olserve_core.design import Design
 from olserve_core.design.groups import group_codes
 from olserve_core.errors import Notice, row_numbers
 from olserve_core.fitting.cholesky import Solution
-from olserve_core.fitting.coordinates import Coordinates, Parts, root_weights
+from olserve_core.fitting.coordinates import Coordinates, Parts
 from olserve_core.fitting.least_squares import residuals
 from olserve_core.fitting.summary import Covariance, classical_covariance
 from olserve_core.progress import Progress, portion, silent
@@ -29,7 +29,7 @@ def robust_covariance(
     coordinates, warnings = Coordinates(design, solution), []
     scores = residuals(design, solution) * (1 if design.weights is None else design.weights)
     if kind in ("HC2", "HC3"):
-        slack = 1 - coordinates.leverages(root_weights(design), portion(progress, 0, 0.4))
+        slack = 1 - coordinates.leverages(design.root_weights(), portion(progress, 0, 0.4))
         if (exact := slack <= coordinates.rounding).any():
             reason = (
                 f"{kind} errors are undefined, because leverage is 1 in {row_numbers(design.rows[exact])}."

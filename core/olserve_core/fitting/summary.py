@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isfinite
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -92,15 +93,22 @@ def coefficient_table(
     )
 
 
+def information(design: Design, rss: Any, rank: Any) -> tuple[Any, Any, Any]:
+    """The log-likelihood, AIC and BIC of a fit, or of arrays of them. The variance counts as a parameter."""
+    n, log_weights = len(design), 0 if design.weights is None else np.log(design.weights).sum()
+    with np.errstate(divide="ignore"):
+        deviance = n * (np.log(2 * np.pi * rss / n) + 1) - log_weights
+    return -deviance / 2, deviance + 2 * (rank + 1), deviance + np.log(n) * (rank + 1)
+
+
 def fit_statistics(
     design: Design, dropped: Dropped, solution: Solution, covariance: Covariance
 ) -> FitStatistics:
     intercept, n, df = design.layout.formula.intercept, solution.gram.n, solution.df_residual
     slopes, rss = solution.effects[intercept:], np.float64(solution.rss)
-    ess, n_parameters = slopes @ slopes, solution.rank + 1
-    log_weights = 0 if design.weights is None else np.log(design.weights).sum()
+    ess = slopes @ slopes
+    log_likelihood, aic, bic = information(design, rss, solution.rank)
     with np.errstate(all="ignore"):
-        log_likelihood = (log_weights - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
         r_squared = ess / (ess + rss)
         adj_r_squared = 1 - rss / (ess + rss) * (n - intercept) / df
     f_statistic = covariance.f_statistic if isfinite(covariance.f_statistic) else np.nan
@@ -119,8 +127,8 @@ def fit_statistics(
         f_statistic=defined(f_statistic),
         f_p_value=defined(special.fdtrc(len(slopes), df, f_statistic)),
         log_likelihood=defined(log_likelihood),
-        aic=defined(2 * n_parameters - 2 * log_likelihood),
-        bic=defined(np.log(n) * n_parameters - 2 * log_likelihood),
+        aic=defined(aic),
+        bic=defined(bic),
     )
 
 

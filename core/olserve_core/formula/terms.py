@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from olserve_core.errors import Notice
 from olserve_core.formula.syntax import (
@@ -27,11 +28,11 @@ class Term:
 
     variables: tuple[Node, ...]
 
-    @property
+    @cached_property
     def label(self) -> str:
         return ":".join(variable.text for variable in self.variables)
 
-    @property
+    @cached_property
     def key(self) -> frozenset[str]:
         """Equal for `a:b` and `b:a`. A term is marginal to another when its key is a subset."""
         return frozenset(variable.text for variable in self.variables)
@@ -49,7 +50,7 @@ class Formula:
         parts = [term.label for term in self.terms]
         return f"{self.response.text} ~ {' + '.join((parts or ['1']) if self.intercept else ['0', *parts])}"
 
-    @property
+    @cached_property
     def variables(self) -> tuple[Node, ...]:
         """The distinct variables of the terms."""
         found: dict[str, Node] = {}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
-from olserve_core.errors import Notice
+from olserve_core.errors import InputError, Notice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +52,10 @@ class Prediction(Struct, gc=False):
     explanation: Explanation | UnsetType = UNSET
     warnings: list[Notice] | UnsetType = UNSET
     error: Notice | UnsetType = UNSET
+
+
+def none_priced(first: Notice) -> InputError:
+    return InputError(first.code, f"No row could be priced. The first: {first.message}")
 
 
 @dataclass(slots=True)

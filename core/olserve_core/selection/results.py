@@ -8,7 +8,7 @@ import numpy as np
 
 from olserve_core.design import Design
 from olserve_core.errors import Notice
-from olserve_core.fitting.summary import defined
+from olserve_core.fitting.summary import defined, information
 from olserve_core.selection.search import Criterion
 from olserve_core.selection.stepwise import Position
 from olserve_core.selection.subsets import Ranking
@@ -129,20 +129,11 @@ def subset_table(
     n, total = stick.n, ranking.space.regress(()).rss
     rss = np.array([entry.rss if entry.rss > stick.floor else 0.0 for entry in ranking.entries])
     p = np.array([entry.size for entry in ranking.entries]) + stick.intercept
-    log_weights = 0 if design.weights is None else np.log(design.weights).sum()
     with np.errstate(all="ignore"):
-        sigma2, deviance = rss / (n - p), n * (np.log(2 * np.pi * rss / n) + 1) - log_weights
+        sigma2 = rss / (n - p)
         cp = rss / (full.sigma**2 if full.rss > stick.floor else np.nan) - n + 2 * p
         adjusted = 1 - sigma2 / total * (n - stick.intercept)
-        table = [
-            sigma2,
-            1 - rss / total,
-            adjusted,
-            cp,
-            deviance + 2 * (p + 1),
-            deviance + np.log(n) * (p + 1),
-            cv,
-        ]
+        table = [sigma2, 1 - rss / total, adjusted, cp, *information(design, rss, p)[1:], cv]
     return tuple(
         Subset(
             entry.size,

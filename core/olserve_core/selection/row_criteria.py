@@ -43,10 +43,7 @@ def judge_for(
 
 def row_sums(design: Design, shift: np.ndarray, counts: np.ndarray | None = None) -> RowSums:
     """A design's rows, each taken `counts` times. Copies act as one row, and are left out together."""
-    weights = (
-        design.weights if counts is None else counts if design.weights is None else counts * design.weights
-    )
-    scale = None if weights is None else np.sqrt(weights, dtype=float)
+    scale = design.root_weights(counts)
 
     def total(
         matrix: np.ndarray, function: Callable[[np.ndarray], np.ndarray], progress: Progress

@@ -138,7 +138,7 @@ class NewDataStudy:
         self._actual = response.values
         self._groups = [group, *(m.recipe.group for m in models if (m.recipe.group or "") in self._table)]
         if group is not None:
-            self._table[group]
+            self._table.require(group)
         self.plan = Plan(0, 0, self._table.n_rows * sum(1e-6 + m.layout.width * 2e-8 for m in models))
 
     def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from olserve_core.errors import Notice
 from olserve_core.fitting.summary import defined
@@ -64,14 +65,44 @@ def pool(
     """As `score`, for rows that were each predicted some `times`, from each row's sums of errors."""
     if not len(actual):
         return np.full(N_SCORES, np.nan)
-    n, counted = times.sum(), actual != 0
-    with np.errstate(all="ignore"):
-        mse, percentages = squared.sum() / n, 100 * absolute[counted] / np.abs(actual[counted])
-        deviations = actual - actual[0]  # so that a constant response has a variance of exactly 0
-        deviations -= (times * deviations).sum() / n
-        r_squared = 1 - mse / ((times * deviations**2).sum() / n or np.nan)
-        mape, mdape = percentages.sum() / times[counted].sum(), _median(percentages / times[counted])
-        return np.array([mse, mse**0.5, absolute.sum() / n, mape, mdape, errors.sum() / n, r_squared])
+    percentages = np.empty(len(actual))
+    scores, n_counted = _pool(
+        *(np.ascontiguousarray(v, float) for v in (actual, times, errors, absolute, squared)), percentages
+    )
+    scores[MDAPE] = _median(percentages[:n_counted])
+    return scores
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+def _pool(
+    actual: np.ndarray,
+    times: np.ndarray,
+    errors: np.ndarray,
+    absolute: np.ndarray,
+    squared: np.ndarray,
+    percentages: np.ndarray,
+) -> tuple[np.ndarray, int]:
+    """All but the median, for which the nonzero responses' mean `percentages` are filled in and counted."""
+    n = centre = error = size = square = variance = share = n_shares = 0.0
+    for r in range(len(actual)):
+        n, error, size, square = n + times[r], error + errors[r], size + absolute[r], square + squared[r]
+        centre += times[r] * actual[r]
+    count, constant = 0, True
+    for r in range(len(actual)):
+        variance += times[r] * (actual[r] - centre / n) ** 2
+        constant &= actual[r] == actual[0]
+        if actual[r] != 0:
+            percentage = 100 * absolute[r] / abs(actual[r])
+            share, n_shares, percentages[count] = (
+                share + percentage,
+                n_shares + times[r],
+                percentage / times[r],
+            )
+            count += 1
+    r_squared = np.nan if constant else 1 - square / variance
+    return np.array(
+        [square / n, (square / n) ** 0.5, size / n, share / n_shares, 0.0, error / n, r_squared]
+    ), count
 
 
 def metric_warnings(actual: np.ndarray, metrics: Metrics) -> Iterator[Notice]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property, partial
 
 import numpy as np
+from numba import njit
 
 from olserve_core.design import Design, TermColumns
 from olserve_core.fitting import Gram, Solution, cross_products, is_accurate, solve
@@ -34,13 +35,9 @@ class Scope:
         design = self.design
         if precise or not self._is_held:
             return cross_products(design.take(positions), precise, counts)
-        weights = counts
-        if design.weights is not None:
-            weights = design.weights[positions] * (1 if counts is None else counts)
+        scale = (design if design.weights is None else design.take(positions)).root_weights(counts)
         sums = np.zeros((design.layout.width,) * 2)
-        for piece, rows in self._pieces(positions):
-            if weights is not None:
-                rows *= np.sqrt(weights[piece])[:, None]
+        for _, rows in self._pieces(positions, scale):
             sums += rows.T @ rows
         n = len(positions) if counts is None else int(counts.sum())
         return Gram(sums, None, design.shift, sums.diagonal().copy(), n)
@@ -56,12 +53,17 @@ class Scope:
             result[piece] = rows @ solution.coefficients
         return result + self.design.shift[-1]
 
-    def _pieces(self, positions: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    def _pieces(
+        self, positions: np.ndarray, scale: np.ndarray | None = None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """Copies of the rows, few enough at a time to stay in cache."""
         size = max(_PIECE_CELLS // self.design.layout.width, 512)
         for start in range(0, len(positions), size):
             piece = slice(start, start + size)
-            yield piece, self._matrix.take(positions[piece], axis=0)
+            yield (
+                piece,
+                _scaled_rows(self._matrix, positions[piece], np.empty(0) if scale is None else scale[piece]),
+            )
 
     @cached_property
     def _matrix(self) -> np.ndarray:
@@ -155,3 +157,13 @@ class Sample:
 def linear_predictions(design: Design, solution: Solution) -> np.ndarray:
     shift = solution.gram.shift
     return design.times(solution.coefficients[:, None], shift)[:, 0] + shift[-1]
+
+
+@njit(cache=True, nogil=True)
+def _scaled_rows(matrix: np.ndarray, positions: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(positions), matrix.shape[1]))
+    for r in range(len(rows)):
+        position, factor = np.uint64(positions[r]), scale[r] if len(scale) else 1.0
+        for j in range(rows.shape[1]):
+            rows[r, j] = factor * matrix[position, j]
+    return rows

@@ -167,7 +167,10 @@ def test_many_rows_and_levels_agree_with_dense_algebra(formula, n_levels, group)
     )
     model = fit(formula, data, weights="w", covariance="cluster", group=group)
     rows, root = influence(model, data), np.sqrt(data[["w"]].to_numpy())
-    x = root * model.design(data).matrix(np.zeros(model.layout.width))[:, model.solution.kept]
+    x = (
+        root
+        * model.design(data).times(np.eye(model.layout.width), 0 * model.gram.shift)[:, model.solution.kept]
+    )
     bread = np.linalg.inv(x.T @ x)
     np.testing.assert_allclose(rows.leverage, ((x @ bread) * x).sum(axis=1), rtol=1e-9)
     sums = pd.DataFrame(x * rows.pearson[:, None]).groupby(data[group]).sum().to_numpy()

@@ -110,7 +110,9 @@ def test_the_boot_criterion_equals_refits():
     for subset in found.subsets:
         formula, random = f"y ~ {' + '.join(subset.terms)}", np.random.default_rng(7)
         design = fit(formula, data).design(data)
-        x, y = np.hsplit(design.matrix(np.zeros(design.layout.width)) * np.sqrt(data[["w"]].values), [-1])
+        x, y = np.hsplit(
+            design.times(np.eye(design.layout.width), 0 * design.shift) * np.sqrt(data[["w"]].values), [-1]
+        )
         gaps = []
         for rows in (random.integers(60, size=60) for _ in range(200)):
             squares = (y - x @ np.linalg.lstsq(x[rows], y[rows])[0]) ** 2  # an empty column gets 0

@@ -8,16 +8,14 @@ import pyarrow as pa
 from olserve.datasets.schemas import Compute, Drop, Filter, Select
 from olserve.datasets.steps.outcome import Outcome, require_columns, with_column
 from olserve_core.design import evaluate
+from olserve_core.design.language import evaluate_condition
 from olserve_core.errors import InputError, Notice
 from olserve_core.formula import Name, Node, parse_expression
 from olserve_core.table import Column, reading_of
 
 
 def filter_rows(table: pa.Table, step: Filter) -> Outcome:
-    condition = evaluate(step.where, table)
-    if condition.type != "boolean":
-        message = f"`where` gives a {condition.type}, not true or false. Compare it, as in `price > 0`."
-        raise InputError("invalid_step", message)
+    condition = evaluate_condition(step.where, table)
     keep = condition.values == 1
     kept = table if keep.all() else table.take(np.flatnonzero(keep))
     return Outcome(kept, n_dropped=len(table) - len(kept), n_missing=int(condition.missing().sum()))
