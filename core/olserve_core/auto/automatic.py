@@ -12,6 +12,7 @@ from olserve_core.model import Model
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
 from olserve_core.table import Data, as_table
+from olserve_core.validation.out_of_fold import folds_of
 from olserve_core.validation.samples import Sample, Scope
 
 _POST_SELECTION = Notice(
@@ -34,8 +35,10 @@ def fit_automatic(
     table, recipe = as_table(data), replace(Recipe("", **options), calibrate=True, automatic=True)
     planned = plan(target, table, recipe, predictors, exclude, portion(progress, 0, 0.05))
     design, dropped = planned.recipe.prepare(table, progress=portion(progress, 0.05, 0.1))
-    scope = Scope(design)
-    sample, terms = choose_terms(Sample(scope), recipe.group, portion(progress, 0.1, 0.3))
+    scope, folds = Scope(design), folds_of(recipe, design)
+    if recipe.group is None and len(design) > design.layout.width:  # then the pass outweighs keeping them
+        scope.divide(folds, portion(progress, 0.1, 0.2))
+    sample, terms = choose_terms(Sample(scope), recipe.group, portion(progress, 0.2, 0.3))
     chosen = sample.scope.design.with_terms([term.term for term in terms])
     warnings, formula = (*planned.warnings, _POST_SELECTION), chosen.layout.formula.text
     model = estimate(planned.recipe, chosen, dropped, formula, warnings, portion(progress, 0.3, 1), scope)

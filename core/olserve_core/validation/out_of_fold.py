@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from olserve_core.design import Design
 from olserve_core.design.groups import group_codes
 from olserve_core.errors import InputError
 from olserve_core.progress import Progress, portion, silent
@@ -15,21 +16,22 @@ _MANY_ROWS = 1000
 
 
 def out_of_fold(recipe: Recipe, scope: Scope, progress: Progress = silent) -> np.ndarray:
-    """Predict each row of the recipe's scope, on the model's scale, by following the recipe without its fold.
+    """Predict each row of the scope, on the model's scale, by following the recipe without its fold."""
+    linear, folds = np.empty(len(scope.design)), folds_of(recipe, scope.design)
+    for done, fold in enumerate(folds):
+        progress(done / len(folds))
+        share = portion(progress, done / len(folds), (done + 1) / len(folds))
+        linear[fold] = predict(follow(recipe, Sample(scope, left_out=fold), share), fold).linear
+    return linear
 
-    Folds keep the recipe's groups whole, and are fewer if there are too few rows or groups.
-    """
-    design, folds = scope.design, 5 if recipe.automatic and len(scope.design) > _MANY_ROWS else 10
+
+def folds_of(recipe: Recipe, design: Design) -> list[np.ndarray]:
+    """Folds keep the recipe's groups whole, and are fewer if there are too few rows or groups."""
     groups = None if recipe.group is None else group_codes(design, recipe.group)
     n_units = len(design) if groups is None else int(groups.max()) + 1
     if n_units < 2:
         kind = "rows" if groups is None else f"groups in '{recipe.group}'"
         raise InputError("invalid_request", f"Out-of-fold errors need two or more {kind}. Add data.")
-    splits = make_splits(Scheme(folds=min(folds, n_units), seed=recipe.seed), design, groups)
-    linear = np.empty(len(design))
-    for done, split in enumerate(splits.each(range(len(splits)))):
-        progress(done / len(splits))
-        share = portion(progress, done / len(splits), (done + 1) / len(splits))
-        refit = follow(recipe, Sample(scope, left_out=split.test), share)
-        linear[split.test] = predict(refit, split.test).linear
-    return linear
+    n_folds = min(5 if recipe.automatic and len(design) > _MANY_ROWS else 10, n_units)
+    splits = make_splits(Scheme(folds=n_folds, seed=recipe.seed), design, groups)
+    return [split.test for split in splits.each(range(n_folds))]

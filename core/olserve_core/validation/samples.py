@@ -1,7 +1,8 @@
 """Training rows, and least squares on them at the precision that they need."""
 
-from collections.abc import Iterator
-from functools import cache, cached_property, partial
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, partial, reduce
+from operator import add
 
 import numpy as np
 from numba import njit
@@ -9,6 +10,7 @@ from numba import njit
 from olserve_core.design import Design, TermColumns
 from olserve_core.fitting import Gram, Solution, cross_products, is_accurate, solve
 from olserve_core.fitting.least_squares import dependencies_hold
+from olserve_core.progress import Progress
 from olserve_core.selection import Search
 
 _LEAST_REMAINDER = 1e-2
@@ -26,13 +28,29 @@ class Scope:
     def __init__(self, design: Design, held: bool = False) -> None:
         self.design = design
         self._is_held = held and not len(design.layout.sparse)
-        self.total = cache(lambda precise: cross_products(design, precise))
+        self.total = cache(self._total)
+        self._parts: dict[bytes, Gram] = {}
         self.search = cache(partial(Search.of, design.layout))
         self._numbered: dict[tuple[str, ...], np.ndarray] = {}
+
+    def divide(self, parts: Iterable[np.ndarray], progress: Progress) -> None:
+        """Keep the Grams of positions that make up the rows, so that one pass serves them and the total."""
+        for positions in parts:
+            progress(sum(gram.n for gram in self._parts.values()) / len(self.design))
+            self._parts[positions.tobytes()] = self.products(positions, False)
+
+    def _total(self, precise: bool) -> Gram:
+        return (
+            reduce(add, self._parts.values())
+            if self._parts and not precise
+            else cross_products(self.design, precise)
+        )
 
     def products(self, positions: np.ndarray, precise: bool, counts: np.ndarray | None = None) -> Gram:
         """The Gram of some rows, each taken `counts` times."""
         design = self.design
+        if self._parts and not precise and counts is None and positions.tobytes() in self._parts:
+            return self._parts[positions.tobytes()]
         if precise or not self._is_held:
             return cross_products(design.take(positions), precise, counts)
         scale = (design if design.weights is None else design.take(positions)).root_weights(counts)
