@@ -27,6 +27,13 @@ def join(**fields):
     return {"op": "join", "dataset": "listings", "on": {"id": "key"}} | fields
 
 
+def test_an_undefined_result_is_reported(derive):
+    result = derive({"op": "compute", "columns": {"root": "sqrt(price - 14)"}})
+    assert result["values"]["root"][:2] == [None, 4]
+    (warning,) = result["warnings"]
+    assert warning["message"].endswith("'root' is missing in the rows where it is undefined: 1, 6.")
+
+
 def test_filter_compute_select_and_drop(client, derive):
     result = derive(
         {"op": "filter", "where": "price > 10"},

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from olserve_core.errors import InputError
+
 TABLE = {
     "area": [30.5, 45, 1050.25],
     "zone": ["Liège, €", 'say "b"', "c"],
@@ -104,6 +106,12 @@ def test_every_way_of_saving_gives_the_same_table(read, way):
     assert list(result.types.values()) == ["number", "text", "date", "boolean"]
 
 
+@pytest.mark.parametrize("text", ["price\na,1\nb,2\nc,3\n", 'name\tn\n"big\t1\nmid\t2\nsmall"\t3\n'])
+def test_rows_are_not_lost_to_a_short_header_or_stray_quotes(read, text):
+    with pytest.raises(InputError, match=r"[Ll]ine 2"):
+        read(text)
+
+
 def test_what_is_left_out_is_reported(read):
     assert "Flats for sale" in read(SAVED["title"]).warnings["title_skipped"]
     assert "blank_rows" in read(SAVED["empty rows"]).warnings
@@ -116,6 +124,18 @@ def test_what_is_left_out_is_reported(read):
     [
         ("a,b\nNA,NA\n1,2\n", {"a": [None, 1], "b": [None, 2]}),
         ("brand,price\nEsso,1\nBP,2\nTotal,4\n", {"brand": ["Esso", "BP", "Total"], "price": [1, 2, 4]}),
+        (",price\n\na,1\nb,2\n", {"column_1": ["a", "b"], "price": [1, 2]}),
+        (
+            "id,,price\na,b,ask\nd,e,sold\n",
+            {"id": ["a", "d"], "column_2": ["b", "e"], "price": ["ask", "sold"]},
+        ),
+        ("Prices,,\nid,2023,2024\na,1,2\n", {"id": ["a"], "2023": [1], "2024": [2]}),
+        ('n , zone\n30 , "a, b" \n40 , "c"\n', {"n": [30, 40], "zone": ["a, b", "c"]}),
+        ("n, zone\n" + "1, a\n" * 50 + '2, "b"\n', {"n": [1] * 50 + [2], "zone": ["a"] * 50 + ["b"]}),
+        (
+            "name,beds,price\nA,1,50\nB,2,90\nSuma Lodge,3,120\n",
+            {"name": ["A", "B", "Suma Lodge"], "beds": [1, 2, 3], "price": [50, 90, 120]},
+        ),
         (",a\nx,y\nz,w\n", {"column_1": ["x", "z"], "a": ["y", "w"]}),
         ("a,,c\n1,x,y\n2,z,w\n", {"a": [1, 2], "column_2": ["x", "z"], "c": ["y", "w"]}),
         ("a,a,a_2, a \n1,2,3,4\n", {"a": [1], "a_3": [2], "a_2": [3], "a_4": [4]}),

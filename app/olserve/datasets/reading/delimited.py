@@ -22,6 +22,7 @@ DELIMITERS = "\t;|,"
 
 LONGEST_ROW = 2**26
 _SAMPLE_BYTES = 2**21
+_UNPADDED = "-unpadded"
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 
@@ -54,7 +55,7 @@ def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Lim
     lines = io.StringIO(text, newline="")
     delimiter = delimiter or _find_delimiter(lines)
     rows, ends = _first_rows(lines, delimiter)
-    if f'{delimiter} "' in text[: ends[-1]] and _has_padded_quotes(lines, delimiter, rows):
+    if not path.name.endswith(_UNPADDED) and _has_padded_quotes(path, lines, delimiter, rows):
         return open_delimited(_without_padding(path, delimiter), delimiter, encoding, limits)
     limits.check_shape(0, max(map(len, rows), default=0))
     position, warnings = find_header(rows)
@@ -115,17 +116,24 @@ def _widths(lines: io.StringIO, delimiter: str) -> list[int]:
     return widths[1:] if is_prose(lines.readline().split(delimiter)) and len(widths) > 2 else widths
 
 
-def _has_padded_quotes(lines: io.StringIO, delimiter: str, rows: list[Row]) -> bool:
+def _has_padded_quotes(path: Path, lines: io.StringIO, delimiter: str, rows: list[Row]) -> bool:
     """Arrow takes a quote after a space for text, so it would split `1, "a, b"` into three cells."""
+    if rows and all(map(is_prose, rows[-3:])):  # every cell is padded, and the first quote may come late
+        with path.open("rb") as file:
+            return any(f'{delimiter} "'.encode() in line for line in file)
+    if f'{delimiter} "' not in lines.getvalue():
+        return False
     unpadded, _ = _first_rows(lines, delimiter, padded=True)
     return any([c.strip() for c in a] != [c.strip() for c in b] for a, b in zip(rows, unpadded))
 
 
 def _without_padding(path: Path, delimiter: str) -> Path:
-    target = path.with_name(f"{path.name}-unpadded")
+    target = path.with_name(path.name + _UNPADDED)
+    after_quote = re.compile(rf'(?<!")" +(?=[\r\n{re.escape(delimiter)}]|$)')
     old = path.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
     with old, target.open("w", encoding="utf-8", errors="surrogateescape", newline="") as new:
-        rows = csv.reader(old, delimiter=delimiter, skipinitialspace=True, strict=True)
+        lines = old if delimiter == " " else (after_quote.sub('"', line) for line in old)
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             csv.writer(new, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
         except csv.Error:
@@ -207,6 +215,12 @@ _QUOTE_FAULT = (
 )
 
 
+def _holds_whole_rows(row: Row) -> bool:
+    """Many writers of tab-separated files do not quote, so two stray quotes can pass for one long cell."""
+    lines = "\t".join(row).split("\n")
+    return len(lines) > 1 and len(row) > 1 and all(line.count("\t") == len(row) - 1 for line in lines)
+
+
 def _check_lines(body: _Body) -> None:
     """Raise for the first line that is not a whole row."""
     line, width = body.first_line, len(body.names)
@@ -220,6 +234,10 @@ def _check_lines(body: _Body) -> None:
                         f"Line {line} has {len(row)} cell(s), but the header has {width}: "
                         f"{body.delimiter.join(row)[:80]!r}. Complete or remove the line, and quote any cell "
                         f"with {body.delimiter!r} in it. If that is not the delimiter, set ?delimiter=."
+                    )
+                if body.delimiter == "\t" and _holds_whole_rows(row):
+                    raise unreadable(
+                        f"A quote on line {line} takes in the rows after it. Remove or double it."
                     )
                 line = body.first_line + rows.line_num
         except csv.Error as error:

@@ -1,5 +1,6 @@
 """Find the header among the first rows of a CSV file or a sheet, and make its names usable."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from olserve_core.spellings.shapes import shape_of
 from olserve_core.spellings.words import MISSING, tidy
 
 SAMPLE_ROWS = 40
+_YEAR = re.compile(r"\b(19|20)\d\d\b")
+"""Finds the names among `region,2023,2024-06`, which would otherwise pass for a row of data."""
 
 Row = Sequence[str]
 
@@ -55,10 +58,14 @@ def _starts_table(header: Row, below: Row) -> bool:
 def _ends_title(rows: Sequence[Row], used: list[int], title_cells: int, header_cells: int) -> bool:
     """Whether the last but one of the `used` rows is a header, and not data under a header with blanks."""
     *title, header, below = (rows[position] for position in used)
-    after_gap = used[-2] - used[-3] > 1
+    if len(title[0]) == len(header) and title[0][-1].strip() and not is_prose(title[0]):
+        return False
+    after_gap = used[-2] - used[-3] > used[-1] - used[-2]
     shorter = all(len(row) < len(header) for row in title)
-    if any(map(_is_value, header)):  # as in `region,2023,2024`
-        return title_cells == 1 and not _is_value(header[0]) and (shorter or after_gap) and len(title) < 4
+    if values := [(cell, under) for cell, under in zip(header, below) if _is_value(cell)]:
+        periods = all(_YEAR.search(cell) and not _YEAR.search(under) for cell, under in values)
+        periods = periods and header_cells >= sum(bool(cell.strip()) for cell in below)
+        return title_cells == 1 and not _is_value(header[0]) and (periods or after_gap) and len(title) < 4
     if after_gap or (title_cells == 1 and (shorter or header_cells > 2)):
         return True
     return any(map(_is_value, below)) and (shorter or 2 * title_cells <= header_cells)

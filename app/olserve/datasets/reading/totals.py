@@ -7,7 +7,9 @@ import pyarrow as pa
 
 from olserve.datasets.arrays import type_of
 
-_LABEL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|suma|razem)\b.{0,20}", re.IGNORECASE)
+_LABEL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|totaal|totale|suma|razem)\b(?P<more>.{0,20})", re.IGNORECASE
+)
 
 
 def total_label(table: pa.Table) -> str | None:
@@ -15,9 +17,13 @@ def total_label(table: pa.Table) -> str | None:
     if len(table) < 3:
         return None
     texts = (column[-1].as_py() for column in table.columns[:5] if type_of(column.type) == "text")
-    label = next((text for text in texts if text and _LABEL.fullmatch(text)), None)
+    label = next(filter(None, (_LABEL.fullmatch(text or "") for text in texts)), None)
+    if not label:
+        return None
     numbers = (column.to_numpy() for column in table.columns if type_of(column.type) == "number")
-    return label if label and any(map(_ends_with_sum, numbers)) else None
+    sums = [_ends_with_sum(values) for values in numbers if not np.isnan(values[-1])]
+    may_be_a_name = any(map(str.isalpha, label["more"]))  # `Total sales`, but also `Suma Lodge`
+    return label[0] if any(sums) and (all(sums) or not may_be_a_name) else None
 
 
 def _ends_with_sum(values: np.ndarray) -> bool:

@@ -9,8 +9,8 @@ from olserve.datasets.schemas import Compute, Drop, Filter, Select
 from olserve.datasets.steps.outcome import Outcome, require_columns, with_column
 from olserve_core.design import evaluate
 from olserve_core.design.language import evaluate_condition
-from olserve_core.errors import InputError, Notice
-from olserve_core.formula import Name, Node, parse_expression
+from olserve_core.errors import InputError, Notice, listing
+from olserve_core.formula import Name, Node, names_in, parse_expression
 from olserve_core.table import Column, reading_of
 
 
@@ -24,8 +24,24 @@ def filter_rows(table: pa.Table, step: Filter) -> Outcome:
 def compute(table: pa.Table, step: Compute) -> Outcome:
     warnings: list[Notice] = []
     for name, expression in step.columns.items():
-        table = with_column(table, name, value_of(parse_expression(expression), table), warnings)
+        node = parse_expression(expression)
+        column = value_of(node, table)
+        if column.type == "number" and len(undefined := _undefined_rows(column, node, table)):
+            message = (
+                f"'{name}' is missing in the rows where it is undefined: {listing((undefined + 1).tolist())}."
+            )
+            warnings.append(Notice("not_finite", message))
+        table = with_column(table, name, column, warnings)
     return Outcome(table, warnings)
+
+
+def _undefined_rows(column: Column, expression: Node, table: pa.Table) -> np.ndarray:
+    """Where the result is missing although no input is, as with the logarithm of -5."""
+    undefined = np.isnan(column.values)
+    for name in names_in(expression) if undefined.any() else ():
+        if name.name in table.column_names:
+            undefined &= ~evaluate(name, table).missing()
+    return np.flatnonzero(undefined)
 
 
 def value_of(expression: Node, table: pa.Table) -> Column:
