@@ -66,9 +66,8 @@ def pool(
     if not len(actual):
         return np.full(N_SCORES, np.nan)
     percentages = np.empty(len(actual))
-    scores, n_counted = _pool(
-        *(np.ascontiguousarray(v, float) for v in (actual, times, errors, absolute, squared)), percentages
-    )
+    sums = [np.ascontiguousarray(v, float) for v in (actual, times, errors, absolute, squared)]
+    scores, n_counted = _pool(*[*sums, percentages])
     scores[MDAPE] = _median(percentages[:n_counted])
     return scores
 
