@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -126,7 +127,9 @@ def test_ctrl_c_cancels_the_job(client, url):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 151))).add_prefix("x")
     command = [sys.executable, "-m", "olserve", "select", client.upload(noise).id, "x0 ~ ."]
     command += ["--method", "all_subsets", "--url", url]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    listen = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         (job,) = until(lambda: client.jobs(olserve.Selection, "running"))
         process.send_signal(signal.SIGINT)
         assert process.stderr.read() == f"Interrupted. The selection {job.id} has status 'cancelled'.\n"
