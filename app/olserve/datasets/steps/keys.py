@@ -13,11 +13,19 @@ def group_numbers(keys: Iterable[Column], n_rows: int) -> tuple[np.ndarray, int]
     """Each row's group, in the order of the keys with missing ones last, and the number of groups."""
     groups, n_groups = np.zeros(n_rows, np.int64), 1
     for key in keys:
-        values = key.values + 0.0  # adding zero makes -0 and 0 one key
-        values[key.missing()] = np.inf
-        ranks, n_ranks = _ranks(values)
+        if key.type == "text":
+            ranks, n_ranks = _level_ranks(key.values)
+        else:  # adding zero makes -0 and 0 one key
+            ranks, n_ranks = _ranks(np.where(key.missing(), np.inf, key.values + 0.0))
         groups, n_groups = _ranks(groups * n_ranks + ranks) if n_groups > 1 else (ranks, n_ranks)
     return groups, n_groups
+
+
+def _level_ranks(codes: np.ndarray) -> tuple[np.ndarray, int]:
+    """Codes are in order already, and a missing cell's -1 indexes the last place."""
+    used = np.zeros(codes.max(initial=-1) + 2, bool)
+    used[codes] = True
+    return (np.cumsum(used) - 1).take(codes), int(used.sum())
 
 
 def _ranks(values: np.ndarray) -> tuple[np.ndarray, int]:
