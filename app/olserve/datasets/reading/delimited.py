@@ -119,8 +119,9 @@ def _widths(lines: io.StringIO, delimiter: str) -> list[int]:
 def _has_padded_quotes(path: Path, lines: io.StringIO, delimiter: str, rows: list[Row]) -> bool:
     """Arrow takes a quote after a space for text, so it would split `1, "a, b"` into three cells."""
     if rows and all(map(is_prose, rows[-3:])):  # every cell is padded, and the first quote may come late
+        opening = f'{delimiter} "'.encode()
         with path.open("rb") as file:
-            return any(f'{delimiter} "'.encode() in line for line in file)
+            return any(opening in line for line in file)
     if f'{delimiter} "' not in lines.getvalue():
         return False
     unpadded, _ = _first_rows(lines, delimiter, padded=True)

@@ -39,7 +39,7 @@ def find_header(rows: Sequence[Row]) -> tuple[int, list[Notice]]:
     used = [position for position, row in enumerate(rows) if not is_blank(row)]
     if not used:
         raise unreadable("The file is empty. Send a header line and at least one row.")
-    filled = [sum(bool(cell.strip()) for cell in rows[position]) for position in used]
+    filled = [_n_filled(rows[position]) for position in used]
     if len(used) > 2 and is_prose(rows[used[0]]) and _starts_table(rows[used[1]], rows[used[2]]):
         filled[0] = 1
     for rank, position in enumerate(used[1:-1], 1):
@@ -49,6 +49,10 @@ def find_header(rows: Sequence[Row]) -> tuple[int, list[Notice]]:
             message = f"The header is on line {position + 1}. The text above it was left out: '{title}'."
             return position, [Notice("title_skipped", message)]
     return used[0], []
+
+
+def _n_filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def _starts_table(header: Row, below: Row) -> bool:
@@ -64,7 +68,7 @@ def _ends_title(rows: Sequence[Row], used: list[int], title_cells: int, header_c
     shorter = all(len(row) < len(header) for row in title)
     if values := [(cell, under) for cell, under in zip(header, below) if _is_value(cell)]:
         periods = all(_YEAR.search(cell) and not _YEAR.search(under) for cell, under in values)
-        periods = periods and header_cells >= sum(bool(cell.strip()) for cell in below)
+        periods = periods and header_cells >= _n_filled(below)
         return title_cells == 1 and not _is_value(header[0]) and (periods or after_gap) and len(title) < 4
     if after_gap or (title_cells == 1 and (shorter or header_cells > 2)):
         return True
