@@ -6,16 +6,20 @@ import pyarrow as pa
 from olserve_core.estimate import fit
 from olserve_core.fitting import cross_products
 from olserve_core.prediction.results import Options
+from olserve_core.scanning.numbers import read_plain
+from olserve_core.scanning.rows import room_for, split
 from olserve_core.selection.selecting import select
 from olserve_core.validation.validating import validate
 
 
 def warm_up() -> None:
-    """Run every kernel once on a small table, those of predicting and fitting first."""
+    """Run every kernel once on a small table, those of predicting, fitting and uploading first."""
     rows = np.arange(20.0)
     data = pa.table({"y": np.sin(rows) + rows + 1, "x": rows, "f": list("abcde" * 4)})
     model = fit("y ~ x + f", data)
     model.predictor.predict(model.predictor.reader.table(data), Options())
+    grid = split(room_for(0), 0, ",", is_last=True).grid
+    read_plain(grid, [0]), grid.texts(0)
     cross_products(model.design(data))
     validate(fit("y ~ x", data), data, "bootstrap", resamples=2)
     select("y ~ x + f", data, "stepwise")

@@ -5,11 +5,8 @@ So only a few columns at a time are ever held at full width.
 """
 
 import secrets
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,18 +17,14 @@ from olserve.datasets.cache import PartCache
 from olserve.datasets.profiles import profile
 from olserve.datasets.reading import FileFormat
 from olserve.datasets.schemas import ColumnProfile, DatasetSummary, StepReport
+from olserve.datasets.threads import in_threads
 from olserve.storage.catalog import Draft
 from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
 from olserve.storage.resources import Reference, Resource
 from olserve_core.errors import Notice
-from olserve_core.parallel import core_count
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CELLS_PER_PART = 1_000_000
 _OPEN_DATASETS = 16
-_MOST_THREADS = 4
 
 
 def dataset_draft(
@@ -80,7 +73,7 @@ class _OpenTables:
 
         parts = {key: self._cache.get(key) for key in part_keys(self._db, dataset)}
         if absent := [key for key, part in parts.items() if part is None]:
-            parts |= zip(absent, _in_threads(restore, absent))
+            parts |= zip(absent, in_threads(restore, absent))
             self._cache.trim()
         found: list[pa.Table] = list(parts.values())
         schema = pa.schema(field for part in found for field in part.schema)
@@ -99,7 +92,7 @@ def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> 
         described = [profile(field, contiguous(column)) for field, column in zip(part.schema, part.columns)]
         return (key, _parquet(part, described)), described
 
-    for encoded, described in _in_threads(encode, range(0, table.num_columns, width)):
+    for encoded, described in in_threads(encode, range(0, table.num_columns, width)):
         profiles += described
         yield encoded
     cache.trim()
@@ -119,16 +112,3 @@ def _parquet(part: pa.Table, profiles: list[ColumnProfile]) -> memoryview:
         write_statistics=False,
     )
     return memoryview(sink.getvalue())
-
-
-def _in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, a few items ahead of the consumer and no further, which bounds the memory."""
-    n_threads = min(core_count(), _MOST_THREADS)
-    ahead: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(n_threads) as pool:
-        for item in items:
-            ahead.append(pool.submit(work, item))
-            if len(ahead) > n_threads:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()

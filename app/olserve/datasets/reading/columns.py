@@ -42,7 +42,7 @@ def _convert(
         def draft(name: str) -> Draft:
             return Draft(name, chosen[name].cells(), overrides.types.get(name), name in overrides.keep_na)
 
-        if again := {name for name, column in chosen.items() if column.lost_text or not column.as_text}:
+        if again := {name for name, column in chosen.items() if column.lost_text}:
             chosen = chosen | collect(source, again, only=again)[0]
         return dict(zip(chosen, pool.map(draft, chosen)))
 

@@ -1,32 +1,27 @@
-"""CSV and its relatives. Arrow parses the rows; Python's reader finds the layout and names a faulty line."""
+"""CSV and its relatives: find the layout from the first rows, then read blocks of whole rows."""
 
-import csv
-import io
+import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.csv
+import numpy as np
 
 from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, is_prose, name_columns
-from olserve.datasets.reading.source import Limits, Source, unreadable
-from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
+from olserve.datasets.reading.source import LONGEST_ROW, Batch, Limits, Source, unreadable
+from olserve.datasets.reading.unpack import BLOCK_BYTES, line_at, not_text
 from olserve.errors import TooLarge
-from olserve_core.spellings.words import PADDING
+from olserve_core.scanning.rows import BAD_QUOTE, BLANK, SPANS_LINES, Rows, room_for, split
 
 DELIMITERS = "\t;|,"
 """In order of precedence: a comma is the likeliest to be part of a value."""
 
-LONGEST_ROW = 2**26
 _SAMPLE_BYTES = 2**21
-_UNPADDED = "-unpadded"
-_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
-
-csv.field_size_limit(LONGEST_ROW)
+_BATCH_BYTES, _BATCH_BYTES_PER_COLUMN = 2**21, 2**11
+_SEP_LINE = re.compile(rb'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 
 
 @dataclass(frozen=True)
@@ -37,109 +32,79 @@ class _Body:
     delimiter: str
     names: list[str]
     offset: int
-    first_line: int
 
 
 def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Limits) -> Source:
     with path.open("rb") as file:
-        start = file.read(BLOCK_BYTES)
-        if start.count(b"\n") < 10 * SAMPLE_ROWS:
-            start += file.read(_SAMPLE_BYTES - BLOCK_BYTES)
-    sample = start.decode(errors="surrogateescape")
+        sample = file.read(BLOCK_BYTES)
+        if sample.count(b"\n") < 10 * SAMPLE_ROWS:
+            sample += file.read(_SAMPLE_BYTES - BLOCK_BYTES)
     _refuse_binary(sample[:4096])
-    text = sample.removeprefix("\ufeff")
+    text = sample.removeprefix(codecs.BOM_UTF8)
     if declared := _SEP_LINE.match(text):
-        delimiter, text = delimiter or declared[1], text[declared.end() :]
+        delimiter, text = delimiter or declared[1].decode(errors="replace"), text[declared.end() :]
     if delimiter and not (len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n\0'):
         raise unreadable(f"{delimiter!r} cannot be the delimiter. Use one ASCII character, or `tab`.")
-    lines = io.StringIO(text, newline="")
-    delimiter = delimiter or _find_delimiter(lines)
-    rows, ends = _first_rows(lines, delimiter)
-    if not path.name.endswith(_UNPADDED) and _has_padded_quotes(path, lines, delimiter, rows):
-        return open_delimited(_without_padding(path, delimiter), delimiter, encoding, limits)
-    limits.check_shape(0, max(map(len, rows), default=0))
+    delimiter = delimiter or _find_delimiter(text)
+    top, used = _top(text, delimiter)
+    limits.check_shape(0, int(top.widths[used].max(initial=0)))
+    rows: list[Row] = [()] * (used.max(initial=-1) + 1)
+    for row in used:
+        rows[row] = top.cells(row)
     position, warnings = find_header(rows)
-    above = sample[: len(sample) - len(text) + ends[position + 1]]
-    offset = len(above.encode(errors="surrogateescape"))
-    if offset == _SAMPLE_BYTES:
-        raise TooLarge(
-            "too_large", f"The header does not end within {_SAMPLE_BYTES:,} bytes. Is this a table?"
-        )
-    if re.search("[\udc80-\udcff]", above):
-        raise not_text(path, "utf-8")
+    offset = len(sample) - len(text) + int(top.bounds[position + 1])
+    if offset >= _SAMPLE_BYTES:
+        message = f"The header does not end within {_SAMPLE_BYTES:,} bytes. Is this a table?"
+        raise TooLarge("too_large", message)
+    _check_utf8(path, sample[:offset], is_whole=True)
     header = name_columns(_fit_to_rows(rows[position], rows[position + 1 :]))
-    body = _Body(path, delimiter, header.names, offset, len(re.findall(r"\r\n|\r|\n", above)) + 1)
+    body = _Body(path, delimiter, header.names, offset)
     warnings += header.warnings
     return Source("csv", lambda: _batches(body), warnings, encoding, delimiter, unnamed=header.unnamed)
 
 
-def _refuse_binary(start: str) -> None:
-    if len(_CONTROL.findall(start)) > max(2, len(start) // 20) or start.startswith("%PDF"):
+def _refuse_binary(start: bytes) -> None:
+    if len(_CONTROL.findall(start)) > max(2, len(start) // 20) or start.startswith(b"%PDF"):
         raise unreadable(
             "Line 1 begins binary data, not a table. Send CSV, xlsx, Parquet or JSON. "
             "For UTF-16 without a byte-order mark, add ?encoding=utf-16-le."
         )
 
 
-def _first_rows(lines: io.StringIO, delimiter: str, padded: bool = False) -> tuple[list[Row], list[int]]:
-    """The first rows, and the offsets that delimit them."""
-    lines.seek(0)
-    rows: list[Row] = []
-    ends, n_used = [0], 0
-    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=padded):
-        rows.append(row)
-        ends.append(lines.tell())
-        n_used += not is_blank(row)
-        if n_used == SAMPLE_ROWS:
-            break
-    return rows, ends
+def _check_utf8(path: Path, data: bytes | memoryview, is_whole: bool) -> None:
+    try:
+        codecs.utf_8_decode(data, None, is_whole)
+    except UnicodeError:
+        raise not_text(path, "utf-8") from None
 
 
-def _find_delimiter(lines: io.StringIO) -> str:
+def _top(text: bytes, delimiter: str) -> tuple[Rows, np.ndarray]:
+    """The sample's rows, and the positions of the first few that are not blank."""
+    data = room_for(len(text))
+    data.data[: len(text)] = text
+    rows = split(data, len(text), delimiter, is_last=True)
+    return rows, np.flatnonzero(rows.flags & BLANK == 0)[:SAMPLE_ROWS]
+
+
+def _find_delimiter(text: bytes) -> str:
     """The one that splits the most rows into the same number of cells. The first row counts for more."""
     scores = {}
     for delimiter in DELIMITERS:
-        widths = _widths(lines, delimiter)
+        widths = _widths(text, delimiter)
         for width, count in Counter(widths[:1] + widths).most_common(2):
             if width > 1 and (width == widths[0] or 3 * count > len(widths)):
                 scores[delimiter] = count + (width == widths[0])
                 break
     if scores:
         return max(scores, key=scores.__getitem__)
-    by_spaces = set(_widths(lines, " "))
+    by_spaces = set(_widths(text, " "))
     return " " if len(by_spaces) == 1 and by_spaces.pop() > 2 else ","
 
 
-def _widths(lines: io.StringIO, delimiter: str) -> list[int]:
-    widths = [len(row) for row in _first_rows(lines, delimiter, padded=True)[0] if not is_blank(row)]
-    lines.seek(0)
-    return widths[1:] if is_prose(lines.readline().split(delimiter)) and len(widths) > 2 else widths
-
-
-def _has_padded_quotes(path: Path, lines: io.StringIO, delimiter: str, rows: list[Row]) -> bool:
-    """Arrow takes a quote after a space for text, so it would split `1, "a, b"` into three cells."""
-    if rows and all(map(is_prose, rows[-3:])):  # every cell is padded, and the first quote may come late
-        opening = f'{delimiter} "'.encode()
-        with path.open("rb") as file:
-            return any(opening in line for line in file)
-    if f'{delimiter} "' not in lines.getvalue():
-        return False
-    unpadded, _ = _first_rows(lines, delimiter, padded=True)
-    return any([c.strip() for c in a] != [c.strip() for c in b] for a, b in zip(rows, unpadded))
-
-
-def _without_padding(path: Path, delimiter: str) -> Path:
-    target = path.with_name(path.name + _UNPADDED)
-    after_quote = re.compile(rf'(?<!")" +(?=[\r\n{re.escape(delimiter)}]|$)')
-    old = path.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
-    with old, target.open("w", encoding="utf-8", errors="surrogateescape", newline="") as new:
-        lines = old if delimiter == " " else (after_quote.sub('"', line) for line in old)
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            csv.writer(new, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
-        except csv.Error:
-            raise unreadable(_QUOTE_FAULT.format(line=rows.line_num)) from None
-    return target
+def _widths(text: bytes, delimiter: str) -> list[int]:
+    rows, used = _top(text, delimiter)
+    widths = rows.widths[used].tolist()
+    return widths[1:] if len(widths) > 2 and is_prose(rows.cells(0, SAMPLE_ROWS)) else widths
 
 
 def _fit_to_rows(header: Row, rows: list[Row]) -> Row:
@@ -151,100 +116,56 @@ def _fit_to_rows(header: Row, rows: list[Row]) -> Row:
     return header
 
 
-def _batches(body: _Body) -> Iterator[pa.RecordBatch]:
-    size = body.path.stat().st_size - body.offset
-    # Arrow reads some 32 blocks ahead, so they are a small part of the file; but each costs time per column.
-    block_size = min(max(size // 96, 2**14 * len(body.names), 2**21), LONGEST_ROW)
-    n_done, suspect = 0, _ends_in_open_quote(body.path)
-    while size:
-        try:
-            for batch, n_read in _parse(body, block_size):
-                if n_read > n_done:  # rows that a smaller block size has delivered are not delivered again
-                    yield batch.slice(max(len(batch) - (n_read - n_done), 0))
-                    suspect = suspect or any(map(_has_line_break, batch.columns))
-                    n_done = n_read
-            break
-        except pa.ArrowInvalid:
-            _check_lines(body)
-            if block_size >= min(size, LONGEST_ROW):
-                raise TooLarge("too_large", f"A row is longer than {LONGEST_ROW:,} bytes.") from None
-            block_size = LONGEST_ROW
-    # Arrow lets a quote that is never closed swallow the rows after it.
-    if suspect:
-        _check_lines(body)
+def _batches(body: _Body) -> Iterator[Batch]:
+    """Each block starts at the row that the one before cut short."""
+    at, width = body.offset, len(body.names)
+    room, end = max(_BATCH_BYTES, _BATCH_BYTES_PER_COLUMN * width), body.path.stat().st_size
+    with body.path.open("rb") as file:
+        while at < end:
+            file.seek(at)
+            data = room_for(size := min(room, end - at))
+            file.readinto(data.data[:size])
+            if data[:size].max() > 127:
+                _check_utf8(body.path, data.data[:size], is_whole=at + size == end)
+            rows = split(data, size, body.delimiter, is_last=at + size == end)
+            if not len(rows.grid):
+                if room >= LONGEST_ROW:
+                    fault = f"has a row of over {LONGEST_ROW:,} bytes, or a stray quote."
+                    raise TooLarge("too_large", f"Line {line_at(body.path, at)} {fault}")
+                room = min(4 * room, LONGEST_ROW)
+                continue
+            _check(body, rows, at)
+            blank = rows.flags & BLANK > 0
+            yield Batch(body.names, rows.grid[~blank], int((rows.widths[blank] == width).sum()))
+            at += int(rows.bounds[-1])
 
 
-def _parse(body: _Body, block_size: int) -> Iterator[tuple[pa.RecordBatch, int]]:
-    """Batches of text, each with the number of rows read so far."""
-    blank = PADDING + body.delimiter
-    with pa.OSFile(str(body.path)) as file:
-        reader = pyarrow.csv.open_csv(
-            file.get_stream(body.offset, file.size() - body.offset),
-            pyarrow.csv.ReadOptions(column_names=body.names, block_size=block_size, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=body.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(blank + '"') else "skip",
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(body.names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-        n_read = 0
-        for batch in reader:
-            n_read += len(batch)
-            yield batch, n_read
-
-
-def _has_line_break(cells: pa.Array) -> bool:
-    data = cells.buffers()[2].to_pybytes()
-    return b"\n" in data or b"\r" in data
-
-
-def _ends_in_open_quote(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 2**16, 0))
-        last_line = file.read().rpartition(b"\n")[2]
-    return last_line.count(b'"') % 2 == 1 or len(last_line) == 2**16
-
-
-_QUOTE_FAULT = (
-    "Line {line} has a quoted cell that does not end at a delimiter, so the file is cut off or has a "
-    'stray quote. Close the cell, and write a quote inside it as "".'
-)
+def _check(body: _Body, rows: Rows, at: int) -> None:
+    """Raise for the first row that is not whole. The rows were read from byte `at` on."""
+    width = len(body.names)
+    is_ragged = (rows.widths != width) & (rows.flags & BLANK == 0)
+    suspect = BAD_QUOTE | SPANS_LINES if body.delimiter == "\t" else BAD_QUOTE
+    for row in np.flatnonzero(is_ragged | (rows.flags & suspect > 0)).tolist():
+        if rows.flags[row] & BAD_QUOTE:
+            fault = (
+                "has a quoted cell that does not end at a delimiter, so the file is cut off or has a stray "
+                'quote. Close the cell, and write a quote inside it as "".'
+            )
+        elif is_ragged[row]:
+            start = body.delimiter.join(rows.cells(row, 80))[:80]
+            fault = (
+                f"has {rows.widths[row]} cell(s), but the header has {width}: {start!r}. Complete or remove "
+                f"the line, and quote any cell with {body.delimiter!r} in it. "
+                "If that is not the delimiter, set ?delimiter=."
+            )
+        elif _holds_whole_rows(rows.cells(row)):
+            fault = "has a quote that takes in the rows after it. Remove or double it."
+        else:
+            continue
+        raise unreadable(f"Line {line_at(body.path, at + int(rows.bounds[row]))} {fault}")
 
 
 def _holds_whole_rows(row: Row) -> bool:
     """Many writers of tab-separated files do not quote, so two stray quotes can pass for one long cell."""
     lines = "\t".join(row).split("\n")
     return len(lines) > 1 and len(row) > 1 and all(line.count("\t") == len(row) - 1 for line in lines)
-
-
-def _check_lines(body: _Body) -> None:
-    """Raise for the first line that is not a whole row."""
-    line, width = body.first_line, len(body.names)
-    with body.path.open("rb") as file:
-        file.seek(body.offset)
-        rows = csv.reader(io.TextIOWrapper(file, "utf-8", newline=""), delimiter=body.delimiter, strict=True)
-        try:
-            for row in rows:
-                if len(row) != width and not is_blank(row):
-                    raise unreadable(
-                        f"Line {line} has {len(row)} cell(s), but the header has {width}: "
-                        f"{body.delimiter.join(row)[:80]!r}. Complete or remove the line, and quote any cell "
-                        f"with {body.delimiter!r} in it. If that is not the delimiter, set ?delimiter=."
-                    )
-                if body.delimiter == "\t" and _holds_whole_rows(row):
-                    raise unreadable(
-                        f"A quote on line {line} takes in the rows after it. Remove or double it."
-                    )
-                line = body.first_line + rows.line_num
-        except csv.Error as error:
-            if "field limit" in str(error):
-                message = f"Line {line} has a cell of over {LONGEST_ROW:,} characters, or a stray quote."
-                raise TooLarge("too_large", message) from None
-            raise unreadable(_QUOTE_FAULT.format(line=line)) from None
-        except UnicodeError:
-            raise not_text(body.path, "utf-8") from None

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from olserve.datasets.reading.collect import Cells, narrowed
+from olserve.datasets.reading.chunks import narrowed
+from olserve.datasets.reading.collect import Cells
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.spellings import ColumnType, Spelling
 from olserve_core.spellings.dates import date_form, read_dates

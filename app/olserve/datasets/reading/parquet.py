@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from olserve.datasets.reading.header import name_columns
-from olserve.datasets.reading.source import Limits, Source, array_of, unreadable
+from olserve.datasets.reading.source import Batch, Limits, Source, array_of, unreadable
 
 _CELLS_PER_BATCH = 2_000_000
 _DAMAGED = "The Parquet file is cut off or damaged. Write it again."
@@ -25,12 +25,12 @@ def open_parquet(path: Path, limits: Limits) -> Source:
     # As dictionaries, a long text that fills a million rows takes the room of one.
     texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string(), pa.binary())]
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[Batch]:
         try:
             with pq.ParquetFile(path, read_dictionary=texts, pre_buffer=False, buffer_size=2**16) as file:
                 for batch in file.iter_batches(max(_CELLS_PER_BATCH // max(len(schema), 1), 4096)):
                     columns = [_cells(name, column) for name, column in zip(header.names, batch.columns)]
-                    yield pa.record_batch(columns, names=header.names)
+                    yield Batch(header.names, columns)
         except (pa.ArrowException, OSError, UnicodeError):
             raise unreadable(_DAMAGED) from None
 

@@ -7,11 +7,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-import pyarrow as pa
-
-from olserve.datasets.reading.delimited import LONGEST_ROW
 from olserve.datasets.reading.header import name_columns
-from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, array_of, unreadable
+from olserve.datasets.reading.source import (
+    CELLS_PER_BATCH,
+    LONGEST_ROW,
+    Batch,
+    Limits,
+    Source,
+    array_of,
+    unreadable,
+)
 from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
 from olserve_core.errors import InputError
 
@@ -33,7 +38,7 @@ def open_records(path: Path, encoding: str, limits: Limits) -> Source:
     return Source("json", lambda: _batches(path, limits), encoding=encoding)
 
 
-def _batches(path: Path, limits: Limits) -> Iterator[pa.RecordBatch]:
+def _batches(path: Path, limits: Limits) -> Iterator[Batch]:
     keys: dict[str, None] = {}
     n_rows = 0
     try:
@@ -43,7 +48,7 @@ def _batches(path: Path, limits: Limits) -> Iterator[pa.RecordBatch]:
                 n_rows += len(records)
                 limits.check_shape(n_rows, len(keys))
                 columns = [array_of([record.get(key) for record in records]) for key in keys]
-                yield pa.record_batch(columns, names=name_columns(list(keys)).names)
+                yield Batch(name_columns(list(keys)).names, columns)
     except UnicodeDecodeError:
         raise not_text(path, "utf-8") from None
     except UnicodeEncodeError:

@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from olserve.errors import TooLarge
 from olserve_core.errors import InputError, Notice
+from olserve_core.scanning.grid import Grid
 from olserve_core.spellings import ColumnType
 from olserve_core.spellings.numbers import EITHER_MARK, Mark
 from olserve_core.spellings.words import as_text
 
+LONGEST_ROW = 2**26
 CELLS_PER_BATCH = 50_000
 """For readers that make a Python object of each cell: one call over more would hold up other threads."""
 
@@ -57,11 +59,28 @@ class Overrides:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """Some rows, as a grid of text or as an array of text or of numbers for each column."""
+
+    names: Sequence[str]
+    cells: Grid | list[pa.Array]
+    n_blank: int = 0
+    """The rows among them that were left out, as they had nothing in any cell."""
+
+    def __len__(self) -> int:
+        return len(self.cells) if isinstance(self.cells, Grid) else max(map(len, self.cells), default=0)
+
+    def head(self, n_rows: int) -> "Batch":
+        cells = self.cells[:n_rows] if isinstance(self.cells, Grid) else [c[:n_rows] for c in self.cells]
+        return Batch(self.names, cells, self.n_blank)
+
+
+@dataclass(frozen=True)
 class Source:
-    """A file's cells. Each call of `batches` reads them afresh, as arrays of text or of numbers."""
+    """A file's cells. Each call of `batches` reads them afresh."""
 
     format: str
-    batches: Callable[[], Iterator[pa.RecordBatch]]
+    batches: Callable[[], Iterator[Batch]]
     warnings: Sequence[Notice] = ()
     encoding: str | None = None
     delimiter: str | None = None

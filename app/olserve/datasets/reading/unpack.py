@@ -1,5 +1,6 @@
 """Undo compression and character encodings, a block at a time."""
 
+import io
 from pathlib import Path
 
 import charset_normalizer
@@ -21,7 +22,7 @@ def decompressed(path: Path, limits: Limits) -> Path:
                 limits.check_bytes(plain.tell() + len(block))
                 plain.write(block)
     except (EOFError, igzip.BadGzipFile, isal_zlib.error):  # type: ignore[misc]
-        line = _count_lines(target) + 1
+        line = line_at(target, target.stat().st_size)
         raise unreadable(f"The gzip file is cut off or damaged after line {line}. Send it again.") from None
     return target
 
@@ -70,6 +71,10 @@ def _detect_encoding(path: Path) -> str:
     return next((name for name in _ENCODINGS if name in possible), "utf_8").replace("_", "-")
 
 
-def _count_lines(path: Path) -> int:
+def line_at(path: Path, offset: int) -> int:
+    """The number of the line that holds this byte."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
     with path.open("rb") as file:
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(BLOCK_BYTES), b""))
+        blocks = iter(lambda: file.read(min(BLOCK_BYTES, offset - file.tell())), b"")
+        texts = (newlines.decode(block.decode("latin-1"), final=file.tell() == offset) for block in blocks)
+        return 1 + sum(text.count("\n") for text in texts)

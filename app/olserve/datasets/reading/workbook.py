@@ -9,13 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from olserve.datasets.reading.header import SAMPLE_ROWS, find_header, name_columns
-from olserve.datasets.reading.source import CELLS_PER_BATCH, Limits, Source, array_of, unreadable
+from olserve.datasets.reading.source import CELLS_PER_BATCH, Batch, Limits, Source, array_of, unreadable
 from olserve_core.errors import InputError, Notice, listing
-from olserve_core.spellings.words import as_text
+from olserve_core.spellings.words import as_text, tidy
 
 _FILLED_CELL = re.compile(rb'r="([A-Z]{1,3})([0-9]{1,10})"[^<>/]{0,200}>')
 
@@ -40,10 +39,11 @@ def open_workbook(path: Path, sheet_name: str | None, limits: Limits) -> Source:
         message = f"Only sheet '{sheet.name}' was read. Choose another with ?sheet=: {listing(others)}."
         warnings.append(Notice("other_sheets", message))
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[Batch]:
         rows = islice(_rows(sheet), position + 1, None)
         while group := list(islice(rows, max(CELLS_PER_BATCH // sheet.width, 256))):
-            yield pa.record_batch([array_of(cells) for cells in zip(*group)], names=header.names)
+            filled = [row for row in group if any(cell is not None and tidy(str(cell)) for cell in row)]
+            yield Batch(header.names, [array_of(cells) for cells in zip(*filled)], len(group) - len(filled))
 
     return Source("xlsx", batches, warnings + header.warnings, sheet=sheet.name, unnamed=header.unnamed)
 

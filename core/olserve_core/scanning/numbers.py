@@ -1,0 +1,176 @@
+"""Read the columns that hold only plain numbers, such as `-12.5`, `12,5` or `1e-3`, and missing values.
+
+They come out as `spellings` would read them. A column with any other cell is left to it.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from olserve_core.fitting.double_double import subtract_product
+from olserve_core.scanning.grid import Grid
+from olserve_core.scanning.words import as_word, helper, is_among, kernel, lowest_bit, word_at
+from olserve_core.spellings.numbers import Mark
+from olserve_core.spellings.words import EXACT_INTEGERS, NO_VALUE
+
+_OTHER, _POINT, _COMMA, _PROOF, _RESPELLED = (1 << bit for bit in range(5))
+"""What a column was seen to hold. A proof is a mark that could not set off thousands, and a respelled cell
+cannot be written again from its value."""
+
+_TILE_CELLS = 4096
+_MOST_POWER = 270
+_POWERS = np.array(
+    [
+        (float(power), float(power - Fraction(float(power))))
+        for power in (Fraction(10) ** k for k in range(-_MOST_POWER, _MOST_POWER + 1))
+    ]
+)
+_TENS = 10 ** np.arange(20, dtype=np.uint64)
+_NO_VALUE = np.array([as_word(word) for word in sorted(NO_VALUE)])
+_LONGEST_NO_VALUE = max(map(len, NO_VALUE))
+_SPACE, _PLUS, _MINUS, _ZERO, _DOT, _EXPONENT = b" +-0.e"
+_SIGNS = np.where(np.arange(256) == _MINUS, -1.0, 1.0)
+"""By a cell's first byte. A comparison would become a branch, which the processor cannot foresee."""
+_EACH_BYTE = 0x0101010101010101
+
+
+@dataclass(frozen=True)
+class Plain:
+    values: np.ndarray
+    mark: Mark | None
+    mark_is_proven: bool
+    only_digits: bool
+    """The cells can be written again from their values."""
+
+
+def read_plain(grid: Grid, columns: list[int]) -> list[Plain | None]:
+    """Each of these columns, correctly rounded, or None if it is not plain. They share one array."""
+    values, seen = _read_columns(grid.data, grid.spans, grid.firsts, np.array(columns, np.int64))
+    return [_plain(grid, *column) for column in zip(columns, values, seen.tolist())]
+
+
+def _plain(grid: Grid, column: int, values: np.ndarray, seen: int) -> Plain | None:
+    if seen & _OTHER or (seen & _POINT and seen & _COMMA):
+        return None
+    if (hard := np.isinf(values)).any():
+        texts = pc.replace_substring(pc.ascii_trim(grid[hard].texts(column), " "), ",", ".")
+        values[hard] = texts.cast(pa.float64())
+        if np.isinf(values).any():
+            return None
+    mark: Mark | None = "." if seen & _POINT else "," if seen & _COMMA else None
+    return Plain(values, mark, bool(seen & _PROOF), not seen & _RESPELLED)
+
+
+@kernel
+def _read_columns(
+    data: np.ndarray, spans: np.ndarray, firsts: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A tile of rows at a time, which stays in cache, and down its columns, whose cells are alike."""
+    values, seen = np.empty((len(columns), len(firsts))), np.zeros(len(columns), np.int64)
+    height = max(_TILE_CELLS // max(len(columns), 1), 16)
+    for top in range(0, len(firsts), height):
+        for index, column in enumerate(columns):
+            found = seen[index]
+            for row in range(np.uint64(top), np.uint64(min(top + height, len(firsts)))):
+                if found & _OTHER:
+                    break
+                cell = np.uint64(firsts[row] + column)
+                values[np.uint64(index), row], kind = _read(
+                    data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1])
+                )
+                found |= kind
+            seen[index] = found
+    return values, seen
+
+
+@helper
+def _read(data: np.ndarray, start: Any, stop: Any) -> tuple[float, int]:
+    """A cell's value, which is infinite if it needs a slower parser, and what the cell holds."""
+    while start < stop and _byte(data, start) == _SPACE:
+        start += 1
+    while start < stop and _byte(data, stop - 1) == _SPACE:
+        stop -= 1
+    lead = _byte(data, start)
+    first = start + ((lead == _MINUS) | (lead == _PLUS))
+    digits, mark_at, end, is_long = _mantissa(data, first, stop)
+    if end - first <= (mark_at >= 0):
+        is_missing = stop - start <= _LONGEST_NO_VALUE and is_among(data, start, stop - start, _NO_VALUE)
+        return np.nan, (start < stop) * _RESPELLED if is_missing else _OTHER
+    seen = _RESPELLED
+    if mark_at < 0:
+        n_whole, power = end - first, 0
+        if end == stop:
+            is_exact = not is_long and digits < np.uint64(EXACT_INTEGERS)
+            seen = (first > start) * _RESPELLED if is_exact else _OTHER
+    else:
+        n_whole, power = mark_at - first, mark_at + 1 - end
+        seen |= _POINT if _byte(data, mark_at) == _DOT else _COMMA if power else _OTHER
+        if power != -3 or end < stop or not 0 < n_whole < 4 or _byte(data, first) == _ZERO:
+            seen |= _PROOF
+    if n_whole > 1 and lead == _ZERO:
+        return np.nan, _OTHER  # a code, such as 02134
+    if end < stop:
+        sign = _byte(data, end + 1)
+        first = end + 1 + ((sign == _MINUS) | (sign == _PLUS))
+        exponent, mark_at, last, _ = _mantissa(data, first, stop)
+        if _byte(data, end) | 0x20 != _EXPONENT or not 0 < stop - first < 5 or mark_at >= 0 or last < stop:
+            return np.nan, _OTHER
+        power += int(_SIGNS[sign] * exponent)
+    value = np.inf if is_long else _scaled(digits, power)
+    return _SIGNS[lead] * value, seen
+
+
+@helper
+def _byte(data: np.ndarray, at: int) -> int:
+    return data[np.uint64(at)]
+
+
+@helper
+def _mantissa(data: np.ndarray, at: int, end: int) -> tuple[np.uint64, int, int, bool]:
+    """A run of digits with at most one mark, taken eight bytes at a time.
+
+    Gives them as an integer, the place of the mark or -1, where the run ends, and whether it overflowed.
+    """
+    u = np.uint64
+    value, mark_at, is_long = u(0), -1, False
+    while at < end:
+        count = min(end - at, 8)
+        word = (word_at(data, at) ^ u(_ZERO * _EACH_BYTE)) << u(64 - 8 * count)  # as if led by zeros
+        others = ((word + u(0x76 * _EACH_BYTE)) | word) & u(0x80 * _EACH_BYTE)
+        following = at + count
+        if others:
+            place = following - 8 + (lowest_bit(others) >> 3)
+            is_mark = mark_at < 0 and _byte(data, place) | 2 == _DOT  # or a comma
+            if not is_mark or others & (others - u(1)):
+                end = following - 8 + (lowest_bit(others & (others - u(is_mark))) >> 3)
+                continue
+            before = (others >> u(7)) - u(1)
+            word, mark_at, count = (word & before) << u(8) | word & (~before << u(8)), place, count - 1
+        word = (word * u(10 << 8 | 1)) >> u(8) & u(
+            0x00FF00FF00FF00FF
+        )  # pairs of digits, fours, and all eight
+        word = (word * u(100 << 16 | 1)) >> u(16) & u(0x0000FFFF0000FFFF)
+        word = (word * u(10_000 << 32 | 1)) >> u(32)
+        if value:
+            is_long |= value >= _TENS[u(19 - count)]
+            word += value * _TENS[u(count)]
+        value, at = word, following
+    return value, mark_at, end, is_long
+
+
+@helper
+def _scaled(digits: np.uint64, power: int) -> float:
+    """digits × 10^power, or infinity if its rounding is in doubt."""
+    if digits < np.uint64(EXACT_INTEGERS) and -22 <= power <= 0:  # both are exact, so this rounds once
+        return float(np.int64(digits)) / _POWERS[np.uint64(_MOST_POWER - power), 0]
+    if abs(power) > _MOST_POWER:
+        return np.inf
+    high = float(digits)
+    low, scale = float(np.int64(digits - np.uint64(high))), np.uint64(_MOST_POWER + power)
+    value, rest = subtract_product(0.0, 0.0, -high, -low, _POWERS[scale, 0], _POWERS[scale, 1])
+    doubt = value * 2.0**-90
+    return value if value + (rest + doubt) == value + (rest - doubt) else np.inf
