@@ -8,7 +8,7 @@ import numpy as np
 
 from olserve_core.design import Design, Dropped
 from olserve_core.errors import Notice
-from olserve_core.fitting import least_squares, residuals
+from olserve_core.fitting import Gram, least_squares, residuals
 from olserve_core.fitting.least_squares import leverage_limit
 from olserve_core.fitting.robust import robust_covariance
 from olserve_core.fitting.summary import classical_covariance, coefficient_table, fit_statistics, fit_warnings
@@ -38,11 +38,15 @@ def estimate(
     warnings: Iterable[Notice] = (),
     progress: Progress = silent,
     scope: Scope | None = None,
+    gram: Gram | None = None,
 ) -> Model:
-    """Fit all of a design's terms: those of the recipe's formula, or those that it chose from a `scope`."""
+    """Fit all of a design's terms: those of the recipe's formula, or those that it chose from a `scope`.
+
+    `gram` is the design's, if that is known.
+    """
     if not recipe.calibrate:
-        return _estimate(recipe, design, dropped, formula, warnings, progress)
-    model = _estimate(recipe, design, dropped, formula, warnings, portion(progress, 0, 0.2))
+        return _estimate(recipe, design, dropped, formula, warnings, gram, progress)
+    model = _estimate(recipe, design, dropped, formula, warnings, gram, portion(progress, 0, 0.2))
     linear = out_of_fold(recipe, scope or Scope(design), portion(progress, 0.2, 1))
     response, inverse = design.response(), proven_inverse(design)
     with np.errstate(all="ignore"):
@@ -56,14 +60,15 @@ def _estimate(
     dropped: Dropped,
     formula: str,
     warnings: Iterable[Notice],
+    gram: Gram | None,
     progress: Progress,
 ) -> Model:
     layout = design.layout
     if recipe.covariance == "classical":
-        solution = least_squares(design, progress)
+        solution = least_squares(design, progress, gram)
         covariance = classical_covariance(solution, layout.formula.intercept)
     else:
-        solution = least_squares(design, portion(progress, 0, 0.4))
+        solution = least_squares(design, portion(progress, 0, 0.4), gram)
         covariance = robust_covariance(
             design, solution, recipe.covariance, recipe.group, portion(progress, 0.4, 1)
         )

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
@@ -40,30 +41,58 @@ def map_spans(
     """
     size = block_rows(width)
     blocks = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
-    n_spans = min(most, len(blocks), n_rows * width // _SPAN_CELLS)
+    cells = n_rows * width
+    n_spans = min(most, len(blocks), max(cells // _SPAN_CELLS, min(4 * cells // _SPAN_CELLS, 4)))
     if n_spans < 2:
         # BLAS's own threads gain nothing on a narrow block, and spin long after it.
         with single_threaded_blas() if width < _WIDE else nullcontext():
             return [work(_reporting(blocks, progress))]
     n_spans -= n_spans % 2
-    done: list[slice] = []
-    stop = threading.Event()
 
-    def span(index: int) -> Iterator[slice]:
-        for block in blocks[index * len(blocks) // n_spans : (index + 1) * len(blocks) // n_spans]:
-            if stop.is_set():
-                return
-            yield block
-            done.append(block)
+    def span(index: int, report: Progress) -> T:
+        return work(
+            _reporting(blocks[index * len(blocks) // n_spans : (index + 1) * len(blocks) // n_spans], report)
+        )
 
-    with single_threaded_blas(), ThreadPoolExecutor(min(core_count(), n_spans)) as pool:
-        futures = [pool.submit(work, span(index)) for index in range(n_spans)]
+    return in_threads(span, n_spans, progress)
+
+
+def in_threads(task: Callable[[int, Progress], T], n_tasks: int, progress: Progress = silent) -> list[T]:
+    """The results of numbered tasks, in order. When one fails, the others stop at their next report.
+
+    The caller takes tasks too, and alone calls `progress`. It never waits for a helper to start, so short
+    work does not pay for waking one, and a task may itself call this.
+    """
+    results: dict[int, T] = {}
+    waiting, shares, failures = iter(range(n_tasks)), [0.0] * n_tasks, list[BaseException]()
+
+    def take_tasks(listener: Progress) -> None:
+        def report(share: float) -> None:
+            if failures:
+                raise failures[0]
+            shares[index] = share
+            listener(sum(shares) / n_tasks)
+
         try:
-            while wait(futures, timeout=0.25).not_done:
-                progress(len(done) / len(blocks))
-        finally:
-            stop.set()
-    return [future.result() for future in futures]
+            for index in waiting:
+                report(0)
+                results[index], shares[index] = task(index, report), 1
+        except BaseException as failure:
+            failures.append(failure)
+
+    with single_threaded_blas():
+        offer = weakref.proxy(take_tasks)  # an offer that is never taken up must not keep the results alive
+        helpers = [_pool().submit(offer, silent) for _ in range(min(core_count(), n_tasks) - 1)]
+        take_tasks(progress)
+        started = [helper for helper in helpers if not helper.cancel()]
+        while wait(started, timeout=0.25).not_done:
+            try:
+                progress(sum(shares) / n_tasks)
+            except BaseException as failure:
+                failures.append(failure)
+    if failures:
+        raise failures[0]
+    return [results[index] for index in range(n_tasks)]
 
 
 @contextmanager
@@ -86,6 +115,11 @@ def _reporting(blocks: list[slice], progress: Progress) -> Iterator[slice]:
     for index, block in enumerate(blocks):
         progress(index / len(blocks))
         yield block
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(core_count() - 1, 1), "olserve-core")
 
 
 @cache

@@ -36,7 +36,7 @@ class Column:
     type: ColumnType
     values: np.ndarray
     levels: tuple[str, ...] = ()
-    reading: Reading = field(default_factory=Reading)
+    reading: Reading = Reading()
 
     def missing(self) -> np.ndarray:
         return self.values < 0 if self.type == "text" else np.isnan(self.values)
@@ -86,9 +86,9 @@ def as_table(data: Data) -> Table:
         return Table(
             data.column_names, data.num_rows, lambda name: _from_arrow(data[name], data.schema.field(name))
         )
-    labels = list(data.columns)
-    by_name = {str(label): label for label in labels}
-    return Table(map(str, labels), len(data), lambda name: _from_series(name, data[by_name[name]]))
+    names = list(map(str, data.columns.tolist()))
+    positions = {name: position for position, name in enumerate(names)}
+    return Table(names, len(data), lambda name: _from_frame(data, positions[name], name))
 
 
 def reading_of(arrow_field: pa.Field) -> Reading:
@@ -114,11 +114,13 @@ def to_arrow(column: Column) -> pa.Array:
     return pa.array(column.values, mask=missing)
 
 
-def _from_series(name: str, series: "pd.Series") -> Column:
-    if series.dtype == np.float64:
-        return Column("number", series.to_numpy())
+def _from_frame(frame: "pd.DataFrame", position: int, name: str) -> Column:
+    # Making a Series costs as much as reading 30,000 of its values, so ask for the bare array if pandas can.
+    values = frame._get_column_array(position) if hasattr(frame, "_get_column_array") else None
+    if isinstance(values, np.ndarray) and values.dtype == np.float64:
+        return Column("number", values)
     try:
-        array = pa.array(series, from_pandas=True)
+        array = pa.array(frame.iloc[:, position], from_pandas=True)
     except pa.ArrowException:
         raise InputError("mixed_column", f"Column '{name}' mixes types. Give it one type.") from None
     return _from_arrow(array, pa.field(name, array.type))

@@ -1,8 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from threadpoolctl import threadpool_info
 
-from olserve_core.parallel import single_threaded_blas
+from olserve_core.parallel import in_threads, single_threaded_blas
 
 
 def blas_threads():
@@ -14,3 +15,23 @@ def test_any_thread_can_limit_blas_and_the_limit_is_lifted_after():
     with ThreadPoolExecutor(1) as pool:
         assert limited() == pool.submit(limited).result() == limited() == {1}
     assert blas_threads() == before
+
+
+def test_tasks_may_start_tasks_and_results_keep_their_order():
+    found = in_threads(lambda outer, _: in_threads(lambda inner, _: (outer, inner), 3), 5)
+    assert found == [[(outer, inner) for inner in range(3)] for outer in range(5)]
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_failure_or_a_cancellation_stops_every_task(cancelled):
+    def progress(share):
+        if cancelled:
+            raise ZeroDivisionError
+
+    def task(index, report):
+        while index or cancelled:
+            report(0.5)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        in_threads(task, 4, progress)

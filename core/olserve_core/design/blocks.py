@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from olserve_core.design.layout import Layout
+from olserve_core.design.source import Registers, floats_at
 
 _UNWEIGHTED = np.empty(0)
 
@@ -24,9 +25,9 @@ class Block:
     indices: np.ndarray
     values: np.ndarray
 
-    def times(self, matrix: np.ndarray) -> np.ndarray:
+    def times(self, matrix: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Z @ matrix, where the matrix has a row for every column of the layout."""
-        result = self.dense.T @ matrix[self.columns]
+        result = np.matmul(self.dense.T, matrix[self.columns], out=out)
         if len(self.indices):
             _add_sparse(self.indices, self.values, np.ascontiguousarray(matrix), result)
         return result
@@ -34,7 +35,7 @@ class Block:
 
 def gather(
     layout: Layout,
-    registers: np.ndarray,
+    registers: Registers,
     positions: slice,
     shift: np.ndarray,
     scale: np.ndarray | None = None,
@@ -48,7 +49,7 @@ def gather(
         dense, values = np.empty((len(layout.dense), n)), np.empty((len(layout.sparse), n))
         indices = np.empty(values.shape, np.int32)
     _gather(
-        registers,
+        registers.addresses,
         layout.dense,
         layout.sparse,
         shift,
@@ -62,7 +63,7 @@ def gather(
 
 @njit(cache=True, nogil=True)
 def _gather(
-    x: np.ndarray,
+    addresses: np.ndarray,
     dense_slots: np.ndarray,
     sparse_slots: np.ndarray,
     shift: np.ndarray,
@@ -73,15 +74,16 @@ def _gather(
 ) -> None:
     n, scaled = dense.shape[1], len(scale) > 0
     for j in range(len(dense_slots)):
-        register, centre = dense_slots[j, 0], shift[dense_slots[j, 1]]
+        x, centre = floats_at(addresses[dense_slots[j, 0]], n), shift[dense_slots[j, 1]]
         for r in range(n):
-            dense[j, r] = (x[register, r] - centre) * scale[r] if scaled else x[register, r] - centre
+            dense[j, r] = (x[r] - centre) * scale[r] if scaled else x[r] - centre
     for s in range(len(sparse_slots)):
-        register, offset, first = sparse_slots[s, 0], sparse_slots[s, 1], sparse_slots[s, 2]
+        x, first = floats_at(addresses[sparse_slots[s, 0]], n), sparse_slots[s, 2]
+        offsets = floats_at(addresses[sparse_slots[s, 1]], n)
         for r in range(n):
-            indices[s, r] = np.int32(first + x[offset, r] if x[offset, r] >= 0 else -1.0)
+            indices[s, r] = np.int32(first + offsets[r] if offsets[r] >= 0 else -1.0)
         for r in range(n):
-            values[s, r] = x[register, r] * scale[r] if scaled else x[register, r]
+            values[s, r] = x[r] * scale[r] if scaled else x[r]
 
 
 @njit(cache=True, nogil=True)

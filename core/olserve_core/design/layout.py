@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import count, product
 from math import prod
 
 import numpy as np
@@ -125,10 +125,10 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         columns = range(len(names), len(names) + prod(map(len, labels)))
         if columns.stop - (not formula.intercept) > MAX_COEFFICIENTS:
             raise _too_wide(term, columns.stop - columns.start)
-        names += (":".join(reversed(cell)) for cell in product(*reversed(labels)))
+        names += reduce(lambda fast, slow: [f"{a}:{b}" for b in slow for a in fast], labels)
         _place(compiler, parts, columns.start, dense, sparse)
-        inputs = tuple(dict.fromkeys(name for variable, _ in parts for name in variable.inputs))
-        is_factor = all(variable.levels is not None for variable, _ in parts)
+        inputs = tuple({name: None for node in term.variables for name in node.columns})
+        is_factor = None not in [variable.levels for variable, _ in parts]
         terms.append(TermColumns(term, columns, inputs, is_factor, is_factor and not any(skips)))
     response = compiler.number(formula.response)
     if with_response:
@@ -189,8 +189,8 @@ def _skipped_levels(formula: Formula, variables: dict[str, Variable]) -> list[li
     for term in formula.terms:
         key, skips = term.key, []
         for node in term.variables:
-            rest = key - {node.text}
             is_factor = len(variables[node.text].levels or ()) > 1
+            rest = key - {node.text}
             skip = is_factor and (not rest or any(rest <= earlier for earlier in holding[min(rest)]))
             skips.append(int(skip and not owed))
             owed = owed and not is_factor
@@ -215,19 +215,22 @@ def _place(
     sparse: list[tuple[int, int, int]],
 ) -> None:
     """Add a term's entries. Its first variable varies fastest."""
+    if len(parts) == 1 and not parts[0][0].levels:
+        dense += zip(parts[0][0].steps, count(start))
+        return
     as_codes = prod(len(v.levels) - skip for v, skip in parts if v.levels) > _MOST_DENSE_CELLS
     choices, offsets, stride = [], [], 1
     for variable, skip in parts:
-        steps, count = list(variable.steps), len(variable.levels or variable.steps)
+        steps, size = list(variable.steps), len(variable.levels or variable.steps)
         if variable.levels and as_codes:
             offsets.append(
-                compiler.lookup(steps[0], [np.nan] * skip + list(range(0, (count - skip) * stride, stride)))
+                compiler.lookup(steps[0], [np.nan] * skip + list(range(0, (size - skip) * stride, stride)))
             )
         else:
             if variable.levels:
-                steps = [compiler.lookup(steps[0], indicator) for indicator in np.eye(count)[skip:]]
+                steps = [compiler.lookup(steps[0], indicator) for indicator in np.eye(size)[skip:]]
             choices.append([(step, n * stride) for n, step in enumerate(steps)])
-        stride *= count - skip
+        stride *= size - skip
     for chosen in product(*choices):
         steps, column = [step for step, _ in chosen], start + sum(offset for _, offset in chosen)
         value = reduce(lambda a, b: compiler.emit(Op.MULTIPLY, a, b), steps or [compiler.constant(1)])

@@ -121,7 +121,14 @@ class Design:
 
     def times(self, matrix: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """([1, X, y] - shift) @ matrix, without weights."""
-        return self.each_row(lambda block: block.times(matrix), shift, matrix.shape[1])
+        result = np.empty((len(self), matrix.shape[1]))
+
+        def work(blocks: Iterator[Block]) -> None:
+            for block in blocks:
+                block.times(matrix, result[block.positions])
+
+        self.map(work, shift)
+        return result
 
     def response(self) -> np.ndarray:
         """The response on the model's scale."""

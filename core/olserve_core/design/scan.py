@@ -1,18 +1,18 @@
 """The first pass over the rows: which are complete, and what each input column looks like."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, types
+from numba.extending import intrinsic
 
+from olserve_core.design.blueprint import Input
 from olserve_core.design.compiler import Compiler
-from olserve_core.design.source import Source
+from olserve_core.design.source import Source, floats_at
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress
-
-_LANES = 64
 
 
 def scan(
@@ -26,60 +26,81 @@ def scan(
     centres = np.where(np.abs(first) <= MAX_MAGNITUDE, first, 0) if len(rows) else np.zeros(n_feeds)
 
     def work(blocks: Iterator[slice]) -> tuple[np.ndarray, np.ndarray]:
-        extremes, sums = np.full((2, n_feeds, _LANES), np.inf), np.zeros((n_feeds, 4))
+        extremes, sums = np.full((n_feeds, 2), np.inf), np.zeros((n_feeds, 4))
         for block, registers in bound.registers(rows, blocks):
-            _inspect(registers, checked, centres, complete[block], extremes, sums)
-        return extremes.min(axis=2), sums
+            _inspect(registers.addresses, checked, centres, complete[block], extremes, sums)
+        return extremes, sums
 
     extremes, sums = zip(*map_spans(work, len(rows), program.width, progress))
     for feed, centre, (low, negated_high), (n_missing, n, total, squares) in zip(
-        program.feeds, centres.tolist(), np.min(extremes, axis=0).T.tolist(), np.sum(sums, axis=0).tolist()
+        program.feeds, centres.tolist(), np.min(extremes, axis=0).tolist(), np.sum(sums, axis=0).tolist()
     ):
-        known, facts = inputs[feed.column], {}
-        if known.type != "text" and n:
+        facts = vars(inputs[feed.column]) | {"missing_share": n_missing / max(len(rows), 1)}
+        if facts["type"] != "text" and n:
             sd = max(squares / n - (total / n) ** 2, 0) ** 0.5
-            facts = {"low": low, "high": -negated_high, "mean": centre + total / n, "sd": sd}
-        inputs[feed.column] = replace(known, missing_share=n_missing / max(len(rows), 1), **facts)
+            facts.update(low=low, high=-negated_high, mean=centre + total / n, sd=sd)
+        inputs[feed.column] = Input(**facts)
     return complete
 
 
 @njit(cache=True, nogil=True)
 def _inspect(
-    x: np.ndarray,
+    addresses: np.ndarray,
     checked: np.ndarray,
     centres: np.ndarray,
     complete: np.ndarray,
     extremes: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """`extremes` keeps running minima of x and -x in lanes, which vectorises where one minimum would not."""
-    n = len(complete)
-    poison = np.zeros(n)
+    """For each feed, lower the minima of x and -x, and add the missing, the counted, and their moments.
+
+    Most blocks have no gap. One pass then describes a feed, and its squares prove that it has none.
+    """
+    n, is_sound = len(complete), np.zeros(len(addresses), np.bool_)
+    found, counted = np.empty((len(centres), 4)), np.empty(n)
+    for feed, centre in enumerate(centres):
+        _describe(floats_at(addresses[feed], n), centre, found[feed])
+        is_sound[feed] = abs(centre) + found[feed, 1] ** 0.5 < MAX_MAGNITUDE / 2
+    complete[:] = True
     for register in checked:
-        for r in range(n):
-            poison[r] = poison[r] if abs(x[register, r]) <= MAX_MAGNITUDE else np.nan
-    for r in range(n):
-        complete[r] = poison[r] == 0
-    for feed in range(len(centres)):
-        _add_moments(x, feed, poison, centres[feed], sums)
-        for start in range(0, n, _LANES):
-            for lane in range(min(_LANES, n - start)):
-                at = np.uint64(start + lane)
-                value = x[feed, at] + poison[at] if abs(x[feed, at]) <= MAX_MAGNITUDE else np.nan
-                low, negated_high = extremes[0, feed, lane], extremes[1, feed, lane]
-                extremes[0, feed, lane] = value if value < low else low
-                extremes[1, feed, lane] = -value if -value < negated_high else negated_high
+        x = floats_at(addresses[register], n)
+        for r in range(0 if is_sound[register] else n):
+            complete[r] &= abs(x[r]) <= MAX_MAGNITUDE
+    all_complete = complete.all()
+    for feed, centre in enumerate(centres):
+        x, n_missing, n_counted = floats_at(addresses[feed], n), 0, n
+        if not (all_complete and is_sound[feed]):
+            n_counted = 0
+            for r in range(n):
+                counted[np.uint64(n_counted)] = value = x[r]
+                n_counted += complete[r] & (abs(value) <= MAX_MAGNITUDE)
+                n_missing += value != value
+            _describe(counted[:n_counted], centre, found[feed])
+        for column, amount in enumerate((float(n_missing), float(n_counted), found[feed, 0], found[feed, 1])):
+            sums[feed, column] += amount
+        for column in range(2):
+            extremes[feed, column] = min(extremes[feed, column], found[feed, 2 + column])
 
 
-@njit(cache=True, fastmath={"reassoc"})
-def _add_moments(x: np.ndarray, feed: int, poison: np.ndarray, centre: float, sums: np.ndarray) -> None:
-    n_missing, n, total, squares = 0, 0, 0.0, 0.0
-    for r in range(len(poison)):
-        counts = (poison[r] == 0) & (abs(x[feed, r]) <= MAX_MAGNITUDE)
-        deviation = x[feed, r] - centre if counts else 0.0
-        n_missing += x[feed, r] != x[feed, r]
-        n += counts
-        total += deviation
-        squares += deviation * deviation
-    for column, value in enumerate((float(n_missing), float(n), total, squares)):
-        sums[feed, column] += value
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def _describe(x: np.ndarray, centre: float, found: np.ndarray) -> None:
+    """The sums of the deviations and their squares and, unless there is a NaN, the minima of x and -x."""
+    total, squares, low, negated_high = 0.0, 0.0, np.inf, np.inf
+    for r in range(len(x)):
+        total += x[r] - centre
+        squares += (x[r] - centre) * (x[r] - centre)
+        low, negated_high = _lesser(low, x[r]), _lesser(negated_high, -x[r])
+    found[0], found[1], found[2], found[3] = total, squares, low, negated_high
+
+
+def _select_lesser(context: Any, a: Any, b: Any) -> Any:
+    """The minimum of floats that are not NaN. Unlike `min`, it lets a loop vectorise."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = ("nnan", "nsz")
+        return builder.select(builder.fcmp_ordered("<", *arguments, flags=flags), *arguments, flags=flags)
+
+    return types.float64(types.float64, types.float64), generate
+
+
+_lesser: Any = intrinsic(_select_lesser)

@@ -1,12 +1,12 @@
 """A table's columns, bound to the feeds of a program."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from copy import copy
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from numba import carray, njit, types
 from numba.extending import intrinsic
 
 from olserve_core.design.blueprint import Input
@@ -15,7 +15,14 @@ from olserve_core.design.text import answer
 from olserve_core.parallel import map_spans
 from olserve_core.table import Column, Table
 
-_FLOATS, _CODES, _UNUSED = range(3)
+_FLOATS, _CODES, _IN_PLACE, _UNUSED = range(4)
+
+
+class Registers(NamedTuple):
+    """A block's registers, for `floats_at`. Each lies in the `buffer`, or else in the table's own column."""
+
+    addresses: np.ndarray
+    buffer: np.ndarray
 
 
 class Source:
@@ -26,41 +33,41 @@ class Source:
         self.numbers: dict[str, tuple[float, ...]] = {}
         """What calls have learned from those rows so far."""
         self._arrays: dict[Feed, np.ndarray] = {}
+        self._places: dict[Feed, tuple[int, int, int]] = {}
 
     def bind(self, program: Program, inputs: Mapping[str, Input]) -> "Bound":
         new = [feed for feed in program.feeds if feed not in self._arrays]
         for (name, tested), group in groupby(new, lambda feed: (feed.column, bool(feed.test))):
             feeds, column = list(group), self.table[name]
             arrays = _answers(column, feeds) if tested else [_values(column, inputs[name])]
-            self._arrays.update(zip(feeds, arrays))
-        return Bound(program, [self._arrays[feed] for feed in program.feeds])
+            for feed, array in zip(feeds, arrays):
+                self._arrays[feed], self._places[feed] = array, _place(array)
+        places = np.array([self._places[feed] for feed in program.feeds], np.int64).reshape(-1, 3)
+        return Bound(program, places, self)
 
 
 class Bound:
-    """A program with the arrays that it reads.
+    """A program with the places of the arrays that it reads, which their `source` keeps alive.
 
     The kernel reads them by address: one call then loads any number of columns, whatever their strides, and
-    threads do not queue for the interpreter between columns.
+    threads do not queue for the interpreter between columns. Floats that no step reads stay in place.
     """
 
-    def __init__(self, program: Program, arrays: Sequence[np.ndarray]) -> None:
-        self.program = program
-        self._arrays, self._code = arrays, program.code
-        places = [
-            (array.ctypes.data, array.strides[0], _CODES if array.dtype == np.int32 else _FLOATS)
-            for array in arrays
-        ]
-        self._places = np.array(places, np.int64).reshape(-1, 3)
+    def __init__(self, program: Program, places: np.ndarray, source: Source) -> None:
+        self.program, self._code, self._places, self._source = program, program.code, places, source
+        operands = program.code[:, 1:4]
+        operands = operands[operands < len(places)]
+        places[operands[places[operands, 2] == _IN_PLACE], 2] = _FLOATS
 
-    def registers(self, rows: np.ndarray, blocks: Iterator[slice]) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each block of the int64 `rows` with its registers, in one reused buffer that may be longer."""
-        buffer = None
+    def registers(self, rows: np.ndarray, blocks: Iterator[slice]) -> Iterator[tuple[slice, Registers]]:
+        """Each block of the int64 `rows` with its registers, which last until the next."""
+        registers, width = None, self.program.width
         for block in blocks:
-            if buffer is None:
-                buffer = np.empty((self.program.width, block.stop - block.start))
-            _load(self._places, rows[block], buffer)
-            run(self._code, self.program.constants, buffer, block.stop - block.start)
-            yield block, buffer
+            size = block.stop - block.start
+            registers = registers or Registers(np.empty(width, np.int64), np.empty((width, size)))
+            _load(self._places, rows[block], *registers)
+            run(self._code, self.program.constants, registers.buffer, size)
+            yield block, registers
 
     def compute(self, rows: np.ndarray, registers: np.ndarray) -> np.ndarray:
         """The whole of some registers: one row of the result for each."""
@@ -71,11 +78,18 @@ class Bound:
         pruned._code[~needed[len(self._places) :], 0] = Op.SKIP
 
         def work(blocks: Iterator[slice]) -> None:
-            for block, buffer in pruned.registers(rows, blocks):
-                result[:, block] = buffer[registers, : block.stop - block.start]
+            for block, loaded in pruned.registers(rows, blocks):
+                _copy(loaded.addresses[registers], block.start, block.stop, result)
 
         map_spans(work, len(rows), self.program.width)
         return result
+
+
+def _place(array: np.ndarray) -> tuple[int, int, int]:
+    """Its address, its stride, and how it is loaded."""
+    address, stride = array.ctypes.data, array.strides[0]
+    is_run = stride == 8 and address % 8 == 0
+    return address, stride, _CODES if array.dtype == np.int32 else _IN_PLACE if is_run else _FLOATS
 
 
 def _values(column: Column, known: Input) -> np.ndarray:
@@ -109,23 +123,50 @@ def _reader(kind: types.Type) -> Any:
 _read_float, _read_code = _reader(types.float64), _reader(types.int32)
 
 
+def _to_pointer(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.float64)(types.int64), generate
+
+
+_pointer: Any = intrinsic(_to_pointer)
+
+
+@njit(inline="always")
+def floats_at(address: int, n: int) -> np.ndarray:
+    return carray(_pointer(address), n)
+
+
 @njit(cache=True, nogil=True)
-def _load(places: np.ndarray, rows: np.ndarray, registers: np.ndarray) -> None:
+def _load(places: np.ndarray, rows: np.ndarray, addresses: np.ndarray, buffer: np.ndarray) -> None:
     gaps = 0
     for r in range(len(rows)):
         gaps += rows[r] != rows[0] + r
-    for feed in range(len(places)):
-        address, stride = places[feed, 0], places[feed, 1]
-        if places[feed, 2] == _UNUSED:
+    for register in range(len(buffer)):
+        addresses[register] = np.int64(buffer.ctypes.data) + register * buffer.strides[0]
+    for feed in range(len(places) if len(rows) else 0):
+        address, stride, kind = places[feed, 0], places[feed, 1], places[feed, 2]
+        if kind == _UNUSED:
             continue
-        if places[feed, 2] == _CODES:
+        if kind == _CODES:
             for r in range(len(rows)):
                 code = _read_code(address, rows[r] * stride)
-                registers[feed, r] = code if code >= 0 else np.nan
-        elif gaps == 0 and stride == 8:
+                buffer[feed, r] = code if code >= 0 else np.nan
+        elif gaps or stride != 8:
+            for r in range(len(rows)):
+                buffer[feed, r] = _read_float(address, rows[r] * stride)
+        elif kind == _IN_PLACE:
+            addresses[feed] = address + rows[0] * 8
+        else:
             address += rows[0] * 8
             for r in range(len(rows)):
-                registers[feed, r] = _read_float(address, r * 8)
-        else:
-            for r in range(len(rows)):
-                registers[feed, r] = _read_float(address, rows[r] * stride)
+                buffer[feed, r] = _read_float(address, r * 8)
+
+
+@njit(cache=True, nogil=True)
+def _copy(addresses: np.ndarray, start: int, stop: int, result: np.ndarray) -> None:
+    for j in range(len(addresses)):
+        values, target = floats_at(addresses[j], stop - start), result[j, start:stop]
+        for r in range(len(values)):
+            target[r] = values[r]

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 from scipy import special
 
-from olserve_core.design import Block
 from olserve_core.errors import InputError, Notice, row_numbers
 from olserve_core.fitting.coordinates import Coordinates
 from olserve_core.fitting.summary import t_quantile
@@ -125,15 +124,13 @@ class Influence:
         solution = self.solution
         root = solution.unshift(solution.inverse)[solution.kept]
         root /= np.linalg.norm(root, axis=1, keepdims=True)
+        rotation = solution.inverse @ root.T
         sizes = self.studentized[positions] / np.sqrt(self._slack[positions])
         sizes *= 1 if self.scale is None else self.scale[positions]
 
-        def changes(block: Block) -> np.ndarray:
-            result = block.times(solution.inverse) @ root.T
-            with np.errstate(invalid="ignore"):
-                return np.multiply(result, sizes[block.positions, None], out=result)
-
-        return self.design.take(positions).each_row(changes, solution.gram.shift, solution.rank)
+        changes = self.design.take(positions).times(rotation, solution.gram.shift)
+        with np.errstate(invalid="ignore"):
+            return np.multiply(changes, sizes[:, None], out=changes)
 
     def ranked(self, measure: Measure, descending: bool, start: int, stop: int) -> np.ndarray:
         """A stretch of the positions in sorted order. Ties keep row order, and what is undefined is last."""

@@ -38,6 +38,12 @@ class Gram:
         """The weighted means of Z's columns."""
         return self.hi[0] / self.hi[0, 0]
 
+    def take(self, columns: np.ndarray) -> "Gram":
+        """That of a design with only these columns."""
+        cells = columns[:, None], columns
+        lo = None if self.lo is None else self.lo[cells]
+        return Gram(self.hi[cells], lo, self.shift[columns], self.norms[columns], self.n)
+
     def __add__(self, other: "Gram") -> "Gram":
         return self._plus(other, 1, self.norms + other.norms)
 

@@ -8,7 +8,7 @@ from olserve_core.design import Block, Design
 from olserve_core.design.rows import spread_over
 from olserve_core.fitting.cholesky import ALIAS_TOLERANCE, Solution, solve
 from olserve_core.fitting.coordinates import Coordinates
-from olserve_core.fitting.gram import cross_products
+from olserve_core.fitting.gram import Gram, cross_products
 from olserve_core.progress import Progress, portion, silent
 
 _SMALL_WORK = 2e7
@@ -17,16 +17,23 @@ _EXACT_LEVERAGE_WORK = 5e8
 _LEVERAGE_SAMPLE = 4096
 
 
-def least_squares(design: Design, progress: Progress = silent) -> Solution:
-    """Fit all the design's terms. Plain floats serve only a large design on which they prove accurate."""
-    columns = design.layout.columns_of()
+def least_squares(design: Design, progress: Progress = silent, known: Gram | None = None) -> Solution:
+    """Fit all the design's terms. Plain floats serve only a large design on which they prove accurate.
+
+    A `known` Gram of the design saves the pass over the rows at its precision.
+    """
+
+    def attempt(precise: bool, start: float, middle: float, stop: float) -> Solution:
+        gram = known
+        if gram is None or gram.precise != precise:
+            gram = cross_products(design, precise, progress=portion(progress, start, middle))
+        return solve(gram, design.layout.columns_of(), portion(progress, middle, stop))
+
     if not is_small(design, _SMALL_WORK / 10):
-        gram = cross_products(design, progress=portion(progress, 0, 0.3))
-        solution = solve(gram, columns, portion(progress, 0.3, 0.4))
+        solution = attempt(False, 0, 0.3, 0.4)
         if is_accurate(solution, strict=is_small(design)) and dependencies_hold(design, solution):
             return solution
-    gram = cross_products(design, precise=True, progress=portion(progress, 0.4, 0.8))
-    return solve(gram, columns, portion(progress, 0.8, 1))
+    return attempt(True, 0.4, 0.8, 1)
 
 
 def is_small(design: Design, most: float | None = None) -> bool:

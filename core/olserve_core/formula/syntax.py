@@ -46,6 +46,7 @@ _GRAMMAR = rf"""
     STRING: /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/s
     %ignore /\s+/
 """
+_is_name = re.compile(_NAME).fullmatch
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NA": None}
 _RESERVED = {*_CONSTANTS, "NULL", "Inf", "NaN", "if", "else", "for", "in", "while", "function", "next", "."}
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
@@ -84,6 +85,10 @@ class Name(_Node):
     def of(cls, name: str, position: int = 1) -> "Name":
         return cls(quote(name), position, 1, name)
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.name,)
+
 
 @dataclass(frozen=True, eq=False)
 class Literal(_Node):
@@ -116,7 +121,7 @@ Node: TypeAlias = Name | Literal | Call | Chain
 
 def quote(name: str) -> str:
     """A column name as a formula spells it."""
-    return name if re.fullmatch(_NAME, name) and name not in _RESERVED else _enclose(name, "`")
+    return name if _is_name(name) and name not in _RESERVED else _enclose(name, "`")
 
 
 def quote_text(text: str) -> str:

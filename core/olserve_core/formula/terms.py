@@ -1,7 +1,7 @@
 """R's term algebra: from the right side of a formula to an ordered list of terms."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from olserve_core.errors import Notice
@@ -27,15 +27,13 @@ class Term:
     """One variable, or the interaction of several."""
 
     variables: tuple[Node, ...]
+    label: str = field(init=False)
+    key: frozenset[str] = field(init=False)
+    """Equal for `a:b` and `b:a`. A term is marginal to another when its key is a subset."""
 
-    @cached_property
-    def label(self) -> str:
-        return ":".join(variable.text for variable in self.variables)
-
-    @cached_property
-    def key(self) -> frozenset[str]:
-        """Equal for `a:b` and `b:a`. A term is marginal to another when its key is a subset."""
-        return frozenset(variable.text for variable in self.variables)
+    def __post_init__(self) -> None:
+        texts = [variable.text for variable in self.variables]
+        vars(self).update(label=":".join(texts), key=frozenset(texts))
 
 
 @dataclass(frozen=True)

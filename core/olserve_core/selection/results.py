@@ -16,6 +16,7 @@ from olserve_core.selection.subsets import Ranking
 MOST_CANDIDATES = 250_000
 FEWEST_CANDIDATES = 10
 """How many of a step's candidates are listed once the trace holds `MOST_CANDIDATES`."""
+_ACTIONS = np.array(["add", "drop"], object)
 
 
 @dataclass(slots=True)  # a trace has thousands, and frozen ones take four times as long to make
@@ -94,8 +95,8 @@ def trace(
     """The steps of a path, its end, and any warning."""
     steps, moved, listed, warnings, names = [], None, 0, [], np.array(labels, object)
     for at in positions:
-        moves = np.flatnonzero(at.allowed)
-        moves = moves[np.argsort(at.scores[moves], kind="stable")]
+        moves = at.allowed.nonzero()[0]
+        moves = moves[at.scores[moves].argsort(kind="stable")]
         if listed > MOST_CANDIDATES and len(moves) > FEWEST_CANDIDATES:
             moves = moves[:FEWEST_CANDIDATES]
             message = (
@@ -105,12 +106,12 @@ def trace(
         listed += len(moves)
         rss, scores = at.rss_after[moves], at.scores[moves] * _sign(criterion)
         columns = (
-            np.where(at.inside[moves], "drop", "add"),
+            _ACTIONS.take(at.inside[moves]),
             names[moves],
             np.abs(at.df[moves]),
             np.abs(rss - at.rss),
             rss,
-            np.where(np.isfinite(scores), scores, np.array(None)),
+            scores if np.isfinite(scores).all() else np.where(np.isfinite(scores), scores, np.array(None)),
         )
         candidates = tuple(map(Candidate, *(column.tolist() for column in columns)))
         facts = at.size, shown(criterion, at.score), at.rss, candidates

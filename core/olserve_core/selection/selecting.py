@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from olserve_core.cost import fit_seconds
-from olserve_core.design import Design, Dropped
+from olserve_core.design import Design, Dropped, Layout
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.estimate import estimate
 from olserve_core.fitting import Gram, least_squares
@@ -105,7 +105,8 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
     chosen = design.with_terms([design.layout.terms[t].term for t in outcome.terms])
     notices = [_POST_SELECTION, *_lost_rows(chosen, dropped), *design.layout.formula.warnings]
     formula, last_stage = chosen.layout.formula.text, portion(progress, 0.95, 1)
-    model = estimate(recipe, chosen, dropped, formula, notices, last_stage, Scope(design))
+    known = _gram_within(gram, design.layout, outcome.terms, chosen.layout)
+    model = estimate(recipe, chosen, dropped, formula, notices, last_stage, Scope(design), known)
     selected = Selected(model.summary.formula, model.summary.terms, shown(strategy.criterion, outcome.score))
     warnings = (*outcome.warnings, *model.warnings)
     return Selection(selected, outcome.steps, outcome.subsets, outcome.optimal, outcome.gap, warnings, model)
@@ -125,7 +126,7 @@ def _walk(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
     criterion, labels = search.strategy.criterion, [term.label for term in design.layout.terms]
     positions = steps(search, gram, judge_for(criterion, design, gram, seed), progress)
     path, end, warnings = trace(positions, labels, criterion)
-    if any(step.score is None or any(move.score is None for move in step.candidates) for step in path):
+    if None in [step.score for step in path] + [move.score for step in path for move in step.candidates]:
         warnings.append(_UNDEFINED)
     return _Outcome(np.flatnonzero(end.inside).tolist(), end.size, end.score, warnings, steps=path)
 
@@ -167,6 +168,13 @@ def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progr
     optimal = ranking.gap is None and not strategy.needs_rows
     entry, gap = entries[best], 0.0 if optimal else ranking.gap
     return _Outcome(entry.terms, entry.size, scores[best], warnings, subsets=table, optimal=optimal, gap=gap)
+
+
+def _gram_within(gram: Gram, scope: Layout, terms: Sequence[int], chosen: Layout) -> Gram | None:
+    """The winner's part of the scope's Gram, unless one of its factors is coded otherwise than there."""
+    columns = [0, *(column for t in terms for column in scope.terms[t].columns)]
+    same = tuple(scope.names[column] for column in columns) == chosen.names
+    return gram.take(np.array([*columns, scope.width - 1])) if same else None
 
 
 def _table_work(design: Design, entries: Sequence[Entry]) -> float:
