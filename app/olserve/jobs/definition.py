@@ -43,7 +43,9 @@ class FanOut(Generic[R]):
     """Work in chunks that spread over all workers. A chunk's bytes must depend only on its arguments."""
 
     plan: Callable[[Context, R, Progress], int]
-    """The number of chunks. Each costs some 20 ms to queue, so aim at a few dozen, of 0.3 s or more."""
+    """The number of chunks. Each costs some 20 ms to queue, so aim at a few dozen, of 0.3 s or more.
+
+    With none, the same task goes straight on to `combine`."""
     chunk: Callable[[Context, R, int, int, Progress], bytes]
     combine: Callable[[Context, R, int, Sequence[bytes], Progress], Draft | Creation]
 

@@ -113,7 +113,7 @@ class Executor:
             return
         if chunk is None:
             n_chunks = job.run.plan(self.context, request, portion(progress, 0, _PLANNED))
-            done = self._save_plan(job_id, n_chunks)
+            done = self._save_plan(job_id, n_chunks) if n_chunks else 0
         else:
             n_chunks = int(parts.read_part(self.db, resource, _PLAN))
             start = max(resource.progress, _PLANNED)
@@ -123,7 +123,7 @@ class Executor:
             )
         if done == n_chunks:
             chunks = [parts.read_part(self.db, resource, str(index)) for index in range(n_chunks)]
-            last = portion(progress, _CHUNKED, 1)
+            last = portion(progress, _CHUNKED if n_chunks else _PLANNED, 1)
             self._finish(job_id, job.run.combine(self.context, request, n_chunks, chunks, last))
 
     def _save_plan(self, job_id: str, n_chunks: int) -> int:

@@ -1,6 +1,7 @@
 """A validation's held-out predictions, stored in parts so that a page reads only its own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from olserve.context import Context
 from olserve.storage.parts import Part, read_part
 from olserve.storage.resources import Resource
+from olserve.validations.packing import pack, unpack
 from olserve_core.design.rows import spread_over
-from olserve_core.validation.study import pack, unpack
 from olserve_core.validation.validating import HeldOut, Observation
 
 _PART_ROWS = 50_000
@@ -21,7 +22,12 @@ class _Size(msgspec.Struct):
 
 def parts_of(held_out: HeldOut) -> Iterator[Part]:
     for first in range(0, len(held_out.rows), _PART_ROWS):
-        yield f"observations/{first}", pack(held_out[first : first + _PART_ROWS])
+        part = held_out[first : first + _PART_ROWS]
+        yield f"observations/{first}", pack(replace(part, rows=_narrow(part.rows), folds=_narrow(part.folds)))
+
+
+def _narrow(numbers: np.ndarray) -> np.ndarray:
+    return numbers.astype(np.min_scalar_type(numbers.max()))
 
 
 def count(validation: Resource) -> int:

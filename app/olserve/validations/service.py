@@ -11,6 +11,7 @@ from olserve.models.store import open_model, training_data, training_dataset
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import Reference, Resource, resolve
 from olserve.validations import observations
+from olserve.validations.packing import pack, unpack
 from olserve.validations.schemas import (
     ComparisonRequest,
     ComparisonResult,
@@ -26,7 +27,7 @@ from olserve_core.errors import InputError, listing
 from olserve_core.progress import Progress
 from olserve_core.validation.comparing import Comparison, ComparisonStudy, NewDataStudy
 from olserve_core.validation.simulating import Simulation, SimulationStudy
-from olserve_core.validation.study import Study
+from olserve_core.validation.study import Study, run
 from olserve_core.validation.validating import Validation, ValidationStudy
 
 R = TypeVar("R", bound=StudyRequest)
@@ -53,7 +54,9 @@ def _job(
         return Admission(request, uses, study(context, request).plan.seconds < _SMALL_SECONDS)
 
     def plan(context: Context, request: R, progress: Progress) -> int:
-        return study(context, request).plan.n_chunks
+        """A study that is not worth spreading has no chunks here, and `combine` does all of it."""
+        found = study(context, request).plan
+        return found.n_chunks if found.is_spread else 0
 
     def planned(context: Context, request: R, n_chunks: int) -> Study[Any]:
         """Cut as it was when the job began, which may have been under another release."""
@@ -62,12 +65,17 @@ def _job(
         return found
 
     def chunk(context: Context, request: R, n_chunks: int, index: int, progress: Progress) -> bytes:
-        return planned(context, request, n_chunks).run_chunk(index, progress)
+        return pack(planned(context, request, n_chunks).run_chunk(index, progress))
 
     def combine(
         context: Context, request: R, n_chunks: int, chunks: Sequence[bytes], progress: Progress
     ) -> Draft:
-        return present(context, request, planned(context, request, n_chunks).combine(chunks, progress))
+        if not n_chunks:
+            return present(context, request, run(study(context, request), progress))
+        found = planned(context, request, n_chunks)
+        return present(
+            context, request, found.combine((unpack(each, found.chunk_type) for each in chunks), progress)
+        )
 
     return Job(kind, request_type, admit, FanOut(plan, chunk, combine))
 

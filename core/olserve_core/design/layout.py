@@ -93,11 +93,10 @@ class Layout:
         Without an intercept, the constant returns when the factor that spanned it is left out.
         """
         terms = self.terms if terms is None else terms
-        lost = any(term.spans_constant for term in self.terms) and not any(
-            term.spans_constant for term in terms
+        has_constant = self.formula.intercept or (
+            any(term.spans_constant for term in self.terms) and not any(term.spans_constant for term in terms)
         )
-        constant = [0] if self.formula.intercept or lost else []
-        return np.array(constant + [column for term in terms for column in term.columns], np.int64)
+        return np.array([0] * has_constant + [column for term in terms for column in term.columns], np.int64)
 
 
 def inputs_of(terms: Sequence[TermColumns]) -> tuple[str, ...]:

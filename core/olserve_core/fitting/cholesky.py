@@ -18,6 +18,7 @@ _ROUGH_TOLERANCE = 1e-5
 _INPUT_ROUNDING = 4e-15
 """A remainder this small, against the unshifted values that made it, is the data's own rounding."""
 _PANEL = 32
+_NORM, _FLOOR, _ROUNDING = range(3)
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Solution:
     @cached_property
     def inflation(self) -> float:
         """How much solving magnifies the Gram's rounding: about the condition number squared."""
-        return float((np.einsum("ij,ij->i", self.inverse, self.inverse) * self.gram.norms).max())
+        return inflation_of(self.inverse, self.gram.norms)
 
     @property
     def estimates(self) -> np.ndarray:
@@ -87,31 +88,58 @@ class Solution:
 
 def solve(gram: Gram, columns: np.ndarray, progress: Progress = silent) -> Solution:
     """Fit on some columns, taken in the order given. Where the Gram is shifted, the first must be 0."""
-    order = np.append(columns, len(gram.hi) - 1).astype(np.intp)
-    size, cells = len(order), (order[:, None], order)
-    hi, lo = gram.hi[cells], np.zeros((size, size)) if gram.lo is None else gram.lo[cells]
-    norms, shift = gram.norms[order], gram.shift[order]
-    floors = norms * (ALIAS_TOLERANCE if gram.precise else _ROUGH_TOLERANCE) ** 2
-    floors[-1] = 0
-    rounding = _INPUT_ROUNDING * np.sqrt(norms + gram.hi[0, 0] * shift**2)
+    low = gram.hi[:0] if gram.lo is None else gram.lo
+    order, hi, lo, limits = _arrange(gram.hi, low, gram.norms, gram.shift, np.asarray(columns, np.intp))
+    size = len(order)
     for start in range(0, size, _PANEL):
         progress(1 - (1 - start / size) ** 3)
         stop = min(start + _PANEL, size)
         if start and not gram.precise:
             hi[start:stop, start:] -= hi[:start, start:stop].T @ hi[:start, start:]
-        _factor_rows(
-            hi, lo, 0 if gram.precise else start, start, stop, norms, floors, rounding, gram.n, gram.precise
+        _factor_rows(hi, lo, 0 if gram.precise else start, start, stop, limits, gram.n, gram.precise)
+    coefficients, intercept, rank = _back_substitute(hi, lo, order, gram.shift)
+    kept, aliased, factor, links, effects = order[:-1], order[:0], hi[:-1, :-1], hi[:-1, :0], hi[:-1, -1]
+    if rank < len(kept):
+        alive = factor.diagonal() > 0
+        kept, aliased, effects, rows = kept[alive], kept[~alive], effects[alive], factor[alive]
+        factor, links = rows[:, alive], rows[:, ~alive]
+    return Solution(gram, kept, aliased, factor, links, effects, coefficients, intercept, hi.item(-1) ** 2)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def inflation_of(inverse: np.ndarray, norms: np.ndarray) -> float:
+    """The largest squared length of a row, times its norm."""
+    largest = 0.0
+    for i in range(len(inverse)):
+        total = 0.0
+        for j in range(inverse.shape[1]):
+            total += inverse[i, j] * inverse[i, j]
+        largest = np.maximum(largest, total * norms[i])
+    return largest
+
+
+@njit(cache=True, nogil=True)
+def _arrange(
+    all_hi: np.ndarray, all_lo: np.ndarray, norms: np.ndarray, shift: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The columns and the response, the upper triangle of their products, and each one's limits.
+
+    A plain Gram has an empty `all_lo`.
+    """
+    size, precise = len(columns) + 1, len(all_lo) > 0
+    order, limits = np.full(size, len(all_hi) - 1), np.empty((3, size))
+    hi, lo = np.zeros((size, size)), np.zeros((size, size))
+    for i in range(size - 1):
+        order[i] = columns[i]
+    for i, column in enumerate(order):
+        for j in range(i, size):
+            hi[i, j], lo[i, j] = all_hi[column, order[j]], all_lo[column, order[j]] if precise else 0.0
+        limits[_NORM, i] = norm = norms[column]
+        limits[_FLOOR, i] = (
+            norm * (ALIAS_TOLERANCE if precise else _ROUGH_TOLERANCE) ** 2 if i < size - 1 else 0.0
         )
-    coefficients = np.zeros(len(gram.hi))
-    coefficients[order[:-1]], intercept = _back_substitute(hi, lo, shift)
-    intercept = intercept if order[0] == 0 else coefficients[0]
-    alive = hi.diagonal()[:-1] > 0
-    rows = hi[:-1] if alive.all() else hi[:-1][alive]
-    factor, links = rows[:, :-1] if alive.all() else rows[:, :-1][:, alive], rows[:, :-1][:, ~alive]
-    kept, aliased = order[:-1][alive], order[:-1][~alive]
-    return Solution(
-        gram, kept, aliased, factor, links, rows[:, -1], coefficients, intercept, float(hi[-1, -1] ** 2)
-    )
+        limits[_ROUNDING, i] = _INPUT_ROUNDING * np.sqrt(norm + all_hi[0, 0] * shift[column] ** 2)
+    return order, hi, lo, limits
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -121,9 +149,7 @@ def _factor_rows(
     first: int,
     start: int,
     stop: int,
-    norms: np.ndarray,
-    floors: np.ndarray,
-    rounding: np.ndarray,
+    limits: np.ndarray,
     n: int,
     precise: bool,
 ) -> None:
@@ -135,9 +161,9 @@ def _factor_rows(
     for k in range(stop):
         if k >= start:
             pivot = hi[k, k]
-            dead = rank >= n or not pivot > floors[k]
-            if precise and not dead and pivot < 1e-6 * norms[k]:
-                dead = pivot**0.5 <= _rounding_of_remainder(hi, rounding, k)
+            dead = rank >= n or not pivot > limits[_FLOOR, k]
+            if precise and not dead and pivot < 1e-6 * limits[_NORM, k]:
+                dead = pivot**0.5 <= _rounding_of_remainder(hi, limits[_ROUNDING], k)
             root, root_low = square_root(pivot, lo[k, k])
             for j in range(size):
                 hi[k, j], lo[k, j] = (
@@ -170,10 +196,13 @@ def _rounding_of_remainder(factor: np.ndarray, rounding: np.ndarray, k: int) -> 
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _back_substitute(hi: np.ndarray, lo: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, float]:
-    last = len(hi) - 1
-    b, b_low = np.zeros(last), np.zeros(last)
-    intercept, intercept_low = shift[last], 0.0
+def _back_substitute(
+    hi: np.ndarray, lo: np.ndarray, order: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, float, int]:
+    """A solution's coefficients, intercept and rank."""
+    last, rank = len(hi) - 1, 0
+    b, b_low, coefficients = np.zeros(last), np.zeros(last), np.zeros(len(shift))
+    intercept, intercept_low = shift[-1], 0.0
     for i in range(last - 1, -1, -1):
         if hi[i, i] > 0:
             rest, rest_low = hi[i, last], lo[i, last]
@@ -181,6 +210,9 @@ def _back_substitute(hi: np.ndarray, lo: np.ndarray, shift: np.ndarray) -> tuple
                 rest, rest_low = subtract_product(rest, rest_low, hi[i, j], lo[i, j], b[j], b_low[j])
             b[i], b_low[i] = divide(rest, rest_low, hi[i, i], lo[i, i])
             intercept, intercept_low = subtract_product(
-                intercept, intercept_low, shift[i], 0.0, b[i], b_low[i]
+                intercept, intercept_low, shift[order[i]], 0.0, b[i], b_low[i]
             )
-    return b, add(intercept, intercept_low, b[0], b_low[0])[0] if last else 0.0
+            coefficients[order[i]], rank = b[i], rank + 1
+    if order[0] != 0:
+        return coefficients, coefficients[0], rank
+    return coefficients, add(intercept, intercept_low, b[0], b_low[0])[0], rank

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from olserve_core.design import Block, Design
 from olserve_core.design.blocks import gather
-from olserve_core.fitting.cholesky import Solution
+from olserve_core.fitting.cholesky import Solution, inflation_of
 from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress, silent
 
@@ -44,7 +44,7 @@ class Coordinates:
         rotation = solution.inverse @ axes
         rest = solution.inverse - rotation @ axes.T
         rest[dense] = 0
-        inflation = (np.einsum("ij,ij->i", rest, rest) * solution.gram.norms).max()
+        inflation = inflation_of(rest, solution.gram.norms)
         if inflation < (1e6 if solution.rank <= 500 else 1e8):
             self._rotation, self._to_q = rotation, np.vstack([axes.T, rest])
             self._coded_inverse = rest @ rest.T

@@ -23,7 +23,7 @@ def choose(
     if judge:
         *_, end = steps(search, gram, judge, progress)
         return tuple(np.flatnonzero(end.inside).tolist())
-    return tuple(np.flatnonzero(walk_quickly(search, gram, progress)).tolist())
+    return tuple(walk_quickly(search, gram, progress).nonzero()[0].tolist())
 
 
 def scores_of(ranking: Ranking, judge: Judge | None, progress: Progress) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
@@ -89,6 +90,11 @@ class Search:
         return cls(
             strategy, intercept, np.array([*columns, layout.width - 1]), np.array(edges), margins, keep
         )
+
+    @cached_property
+    def widest(self) -> int:
+        """The most columns in a term."""
+        return int(np.diff(self.edges).max(initial=1))
 
     def fit_all(self, gram: Gram, progress: Progress = silent) -> Solution:
         """The fit of the whole scope."""

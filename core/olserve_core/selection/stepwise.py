@@ -89,7 +89,7 @@ def _plan(search: Search, gram: Gram) -> tuple[Rules, np.ndarray]:
 
 
 def _begin(search: Search, gram: Gram, rules: Rules) -> Walk:
-    p, widest = len(search.columns), int((search.edges[1:] - search.edges[:-1]).max(initial=1))
+    p, widest = len(search.columns), search.widest
     walk = Walk(
         gram=np.ascontiguousarray(gram.hi),
         columns=search.columns,

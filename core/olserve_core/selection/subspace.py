@@ -125,4 +125,4 @@ def column_vectors(full: Solution) -> np.ndarray:
 
 def unit_scales(gram: Gram) -> np.ndarray:
     """What brings each column to unit length."""
-    return 1 / np.sqrt(np.where(gram.norms > 0, gram.norms, 1))
+    return 1 / np.sqrt(gram.norms + (gram.norms == 0))

@@ -94,7 +94,7 @@ class ComparisonStudy(Resampling):
         _shared_response(models)
         super().__init__(models, data, scheme)
 
-    def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Comparison:
+    def combine(self, chunks: Iterable[list[Tally]], progress: Progress = silent) -> Comparison:
         tallies, actual = self.tallies(chunks), self.subjects[0].actual
         scores = [
             corrected(subject.apparent(portion(progress, 0, 0)), tally)
@@ -128,6 +128,8 @@ class ComparisonStudy(Resampling):
 class NewDataStudy:
     """Nothing is refitted, so there are no chunks. Standard errors follow the groups that the data has."""
 
+    chunk_type = list[Tally]
+
     def __init__(self, models: Sequence[Model], data: Data, group: str | None = None) -> None:
         self._models, self._table = models, as_table(data)
         name = _shared_response(models)
@@ -141,10 +143,10 @@ class NewDataStudy:
             self._table.require(group)
         self.plan = Plan(0, 0, self._table.n_rows * sum(1e-6 + m.layout.width * 2e-8 for m in models))
 
-    def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
+    def run_chunk(self, chunk: int, progress: Progress = silent) -> list[Tally]:
         raise IndexError(chunk)
 
-    def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Comparison:
+    def combine(self, chunks: Iterable[list[Tally]], progress: Progress = silent) -> Comparison:
         usable, found, warnings = np.isfinite(self._actual), [], []
         if not usable.all():
             warnings.append(Notice("rows_dropped", f"{(~usable).sum():,} rows have no response."))

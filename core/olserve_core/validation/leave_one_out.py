@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numba import njit
 
 from olserve_core.design import TermColumns
-from olserve_core.fitting import leverages, residuals
+from olserve_core.fitting import residuals
+from olserve_core.fitting.coordinates import Coordinates
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.validation.refit import Predicted, Refit, predict, reductions
 from olserve_core.validation.samples import Sample, Scope
@@ -19,28 +21,44 @@ def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
     """Hat values sum to the rank, so few rows can need a refit."""
     design, terms, everything = scope.design, scope.design.layout.terms, Sample(scope)
     result = Predicted(np.empty(len(design)), *np.zeros((2, len(design)), bool))
-    alone = np.zeros((len(design), len(terms)), bool)
-    for index, term in enumerate(terms):
-        if (cells := scope.cells(term)) is not None:
-            alone[:, index] = np.bincount(cells)[cells] == 1
-    result.reduced[:] = alone.any(axis=1)
+    alone = {
+        term.label: (np.bincount(cells) == 1)[cells]
+        for term in terms
+        if (cells := scope.cells(term)) is not None
+    }
+    reduced = list(reductions(terms, alone))
+    for _, rows in reduced:
+        result.reduced[rows] = True
 
     def fill(kept: Sequence[TermColumns], rows: np.ndarray, progress: Progress) -> None:
-        solution, part = Refit.of(everything, kept).solution, design.take(rows)
-        hats = leverages(part, solution, portion(progress, 0, 0.5))
-        slack = 1 - (hats if part.weights is None else hats * part.weights)
-        misses = residuals(part, solution) / np.maximum(slack, _LEAST_SLACK)
-        result.linear[rows] = linear = part.response() - misses
-        sizes = np.abs(misses)
-        swamped = (sizes**2 > np.square(sizes).sum() / 2) & (np.abs(linear) < _LEAST_SLACK * sizes)
-        doubtful = rows[(slack < _LEAST_SLACK) | swamped]
+        solution = Refit.of(everything, kept).solution
+        part = design if len(rows) == len(design) else design.take(rows)
+        hats = Coordinates(part, solution).leverages(part.root_weights(), portion(progress, 0, 0.5))
+        doubtful = _close(rows, part.response(), residuals(part, solution), hats, result.linear)
         for done, row in enumerate(doubtful[:, None]):
             progress(0.5 + 0.5 * done / len(doubtful))
             own = predict(Refit.of(Sample(scope, left_out=row), kept), row)
             result.linear[row], result.arbitrary[row] = own.linear, own.arbitrary
 
-    parts = [(list(terms), np.flatnonzero(~result.reduced)), *reductions(terms, alone)]
+    parts = [(list(terms), np.flatnonzero(~result.reduced)), *reduced]
     for index, (kept, rows) in enumerate(parts):
         progress(index / len(parts))
         fill(kept, rows, portion(progress, index / len(parts), (index + 1) / len(parts)))
     return result
+
+
+@njit(cache=True, nogil=True)
+def _close(
+    rows: np.ndarray, response: np.ndarray, residual: np.ndarray, hats: np.ndarray, linear: np.ndarray
+) -> np.ndarray:
+    """Fill in `linear` at the rows by the closed form, and return those in which it loses digits."""
+    total = 0.0
+    for r, row in enumerate(rows):
+        miss = residual[r] / max(1 - hats[r], _LEAST_SLACK)
+        linear[row], total = response[r] - miss, total + miss * miss
+    doubtful = np.empty(len(rows), np.bool_)
+    for r, row in enumerate(rows):
+        size = abs(response[r] - linear[row])
+        swamped = size * size > total / 2 and abs(linear[row]) < _LEAST_SLACK * size
+        doubtful[r] = 1 - hats[r] < _LEAST_SLACK or swamped
+    return rows[doubtful]

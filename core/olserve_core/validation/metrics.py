@@ -29,6 +29,7 @@ class Metrics:
 
 N_SCORES = 7
 MSE, RMSE, MAE, MAPE, MDAPE, BIAS, R_SQUARED = range(N_SCORES)
+_ONCE_EACH = np.empty(0, np.int16), np.empty(0), np.empty(0)
 
 
 def measure(actual: np.ndarray, predicted: np.ndarray) -> Metrics:
@@ -38,9 +39,7 @@ def measure(actual: np.ndarray, predicted: np.ndarray) -> Metrics:
 
 def score(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The fields of `Metrics` as an array, in which an undefined one is not finite."""
-    with np.errstate(all="ignore"):
-        errors = predicted - actual
-        return pool(actual, np.ones(len(actual)), errors, np.abs(errors), np.square(errors))
+    return pool(actual, predicted, *_ONCE_EACH)
 
 
 def score_each(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -60,14 +59,12 @@ def mean_and_spread(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pool(
-    actual: np.ndarray, times: np.ndarray, errors: np.ndarray, absolute: np.ndarray, squared: np.ndarray
+    actual: np.ndarray, predicted: np.ndarray, times: np.ndarray, absolute: np.ndarray, squared: np.ndarray
 ) -> np.ndarray:
-    """As `score`, for rows that were each predicted some `times`, from each row's sums of errors."""
-    if not len(actual):
-        return np.full(N_SCORES, np.nan)
+    """As `score`, from each row's sums of its predictions and their errors, over some `times` or none."""
     percentages = np.empty(len(actual))
-    sums = [np.ascontiguousarray(v, float) for v in (actual, times, errors, absolute, squared)]
-    scores, n_counted = _pool(*[*sums, percentages])
+    actual, predicted = np.ascontiguousarray(actual, float), np.ascontiguousarray(predicted, float)
+    scores, n_counted = _pool(actual, predicted, times, absolute, squared, percentages)
     scores[MDAPE] = _median(percentages[:n_counted])
     return scores
 
@@ -75,38 +72,59 @@ def pool(
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
 def _pool(
     actual: np.ndarray,
+    predicted: np.ndarray,
     times: np.ndarray,
-    errors: np.ndarray,
     absolute: np.ndarray,
     squared: np.ndarray,
     percentages: np.ndarray,
 ) -> tuple[np.ndarray, int]:
-    """All but the median, for which the nonzero responses' mean `percentages` are filled in and counted."""
-    n = centre = error = size = square = variance = share = n_shares = 0.0
+    """All but the median, for which the nonzero responses' mean `percentages` are filled in and counted.
+
+    With no `times`, each row was predicted once.
+    """
+    once, first = len(times) == 0, 0
+    while not once and first < len(times) and times[first] == 0:
+        first += 1
+    n = offset = error = size = square = share = n_shares = variance = 0.0
+    origin = actual[first] if first < len(actual) else 0.0
     for r in range(len(actual)):
-        n, error, size, square = n + times[r], error + errors[r], size + absolute[r], square + squared[r]
-        centre += times[r] * actual[r]
-    count, constant = 0, True
+        count = 1.0 if once else float(times[r])
+        miss = _difference(predicted[r], count * actual[r])
+        distance = abs(miss) if once else absolute[r]
+        n, offset = n + count, offset + count * _difference(actual[r], origin)
+        error, size, square = error + miss, size + distance, square + (miss * miss if once else squared[r])
+        counts, percentage = (actual[r] != 0) & (count > 0), 100 * distance / abs(actual[r])
+        share, n_shares = share + (percentage if counts else 0.0), n_shares + (count if counts else 0.0)
+        percentages[r] = (percentage if once else percentage / count) if counts else -1.0
+    n_counted, centre = 0, origin + offset / n
     for r in range(len(actual)):
-        variance += times[r] * (actual[r] - centre / n) ** 2
-        constant &= actual[r] == actual[0]
-        if actual[r] != 0:
-            percentage = 100 * absolute[r] / abs(actual[r])
-            share, n_shares, percentages[count] = (
-                share + percentage,
-                n_shares + times[r],
-                percentage / times[r],
-            )
-            count += 1
-    r_squared = np.nan if constant else 1 - square / variance
-    return np.array(
-        [square / n, (square / n) ** 0.5, size / n, share / n_shares, 0.0, error / n, r_squared]
-    ), count
+        deviation = _difference(actual[r], centre)
+        variance += (1.0 if once else times[r]) * deviation * deviation
+        n_counted += percentages[r] != -1
+    if n_counted < len(actual):
+        _drop_skipped(percentages)
+    r_squared = 1 - square / variance if variance > 0 else np.nan
+    scores = square / n, (square / n) ** 0.5, size / n, share / n_shares, 0.0, error / n, r_squared
+    return np.array(scores), n_counted
+
+
+@njit(cache=True, fastmath=False)
+def _difference(a: float, b: float) -> float:
+    """Taken as written, where the caller's sums may be reordered."""
+    return a - b
+
+
+@njit(cache=True)
+def _drop_skipped(percentages: np.ndarray) -> None:
+    kept = 0
+    for percentage in percentages:
+        percentages[kept] = percentage
+        kept += percentage != -1
 
 
 def metric_warnings(actual: np.ndarray, metrics: Metrics) -> Iterator[Notice]:
     """Why rows were skipped, and why a metric is undefined."""
-    if n_zero := int((actual == 0).sum()):
+    if n_zero := np.count_nonzero(actual == 0):
         yield Notice("zero_response", f"mape and mdape skip {n_zero:,} rows whose response is zero.")
     if metrics.mse is None:
         message = "Some prediction is infinite in the response's units, so metrics are undefined."

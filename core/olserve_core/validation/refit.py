@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import compress
 
 import numpy as np
 
@@ -99,16 +101,16 @@ def refit_seconds(design: Design, strategy: Strategy | None, share: float = 1) -
     return seconds + 1e-10 * layout.width**3 + passes * (3e-4 + one_pass)
 
 
-def predict(refit: Refit, positions: np.ndarray) -> Predicted:
-    """Predict some rows of the scope, whether or not they were in the sample."""
+def predict(refit: Refit, positions: np.ndarray | None) -> Predicted:
+    """Predict some rows of the scope, or all of them, whether or not they were in the sample."""
     sample = refit.sample
     linear, arbitrary = _apply(sample.scope, positions, refit.solution)
-    reduced = np.zeros(len(positions), bool)
+    reduced = np.zeros(len(linear), bool)
     if len(refit.solution.aliased):  # as it must be, if a level is lacking
-        unseen = np.zeros((len(positions), len(refit.terms)), bool)
-        for index, term in enumerate(refit.terms):
+        positions, unseen = np.arange(len(linear)) if positions is None else positions, {}
+        for term in refit.terms:
             if (cells := sample.scope.cells(term)) is not None:
-                unseen[:, index] = np.bincount(cells, sample.counts)[cells[positions]] == 0
+                unseen[term.label] = (np.bincount(cells, sample.counts) == 0)[cells[positions]]
         for terms, rows in reductions(refit.terms, unseen):
             linear[rows], arbitrary[rows] = _apply(
                 sample.scope, positions[rows], Refit.of(sample, terms).solution
@@ -118,24 +120,28 @@ def predict(refit: Refit, positions: np.ndarray) -> Predicted:
 
 
 def reductions(
-    terms: Sequence[TermColumns], unseen: np.ndarray
+    terms: Sequence[TermColumns], unseen: dict[str, np.ndarray]
 ) -> Iterator[tuple[list[TermColumns], np.ndarray]]:
-    """Group the rows that lose terms, as `unseen[row, term]` says: the terms that remain, and the rows."""
-    rows = np.flatnonzero(unseen.any(axis=1))
-    patterns, members = np.unique(unseen[rows], axis=0, return_inverse=True)
-    for index, lost in enumerate(patterns):
-        yield [term for term, is_lost in zip(terms, lost) if not is_lost], rows[members.ravel() == index]
+    """Group the rows that lose terms, as `unseen[label][row]` says: the terms that remain, and the rows."""
+    if not (unseen := {label: marks for label, marks in unseen.items() if marks.any()}):
+        return
+    rows = np.flatnonzero(reduce(np.logical_or, unseen.values()))
+    by_row = np.column_stack([marks[rows] for marks in unseen.values()])
+    patterns, members = np.unique(by_row, axis=0, return_inverse=True)
+    for index, pattern in enumerate(patterns):
+        lost = set(compress(unseen, pattern))
+        yield [term for term in terms if term.label not in lost], rows[members.ravel() == index]
 
 
-def _apply(scope: Scope, positions: np.ndarray, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+def _apply(scope: Scope, positions: np.ndarray | None, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each row's prediction, and whether the row breaks a dependency."""
     gram, linear = solution.gram, scope.linear(positions, solution)
     if not len(solution.aliased):
-        return linear, np.zeros(len(positions), bool)
+        return linear, np.zeros(len(linear), bool)
     vectors = solution.null_vectors
     slack = _BROKEN_RELATION * np.sqrt(gram.norms / gram.hi[0, 0]) @ np.abs(vectors)
 
     def breaks(block: Block) -> np.ndarray:
         return (np.abs(block.times(vectors)) > slack).any(axis=1)
 
-    return linear, scope.design.take(positions).each_row(breaks, gram.shift) > 0
+    return linear, scope.part(positions).each_row(breaks, gram.shift) > 0

@@ -1,5 +1,6 @@
 """Taking models through one set of splits, on the rows that they share."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
@@ -21,11 +22,13 @@ from olserve_core.validation.metrics import score, score_each
 from olserve_core.validation.refit import Refit, follow, is_fixed, predict, recipe_seconds
 from olserve_core.validation.samples import Sample, Scope, linear_predictions
 from olserve_core.validation.splits import Scheme, Split, make_splits, require_few
-from olserve_core.validation.study import Plan, pack, unpack
+from olserve_core.validation.study import Plan
 from olserve_core.validation.tally import Tally
 
 _MOST_HELD_CELLS = 1 << 25
 _PRECISE_COST = 5
+_TALLY_ROW_SECONDS = 2e-7
+"""To store a row of a chunk's tally, and read it back."""
 
 
 class Subject:
@@ -61,38 +64,44 @@ class Subject:
 
     def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
         tally, n = Tally.empty(len(self.actual), len(numbers)), len(numbers)
+        chosen = Counter[str]()
         for index, split in enumerate(splits):
             progress(index / n)
             sample = Sample(self.scope, split.counts, split.test if split.counts is None else None)
             refit = follow(self.model.recipe, sample, portion(progress, index / n, (index + 1) / n))
-            self._enter(tally, index, refit, split.test, scheme)
-            tally.folds[split.test] = numbers[index] + 1
+            self._enter(tally, index, numbers[index] + 1, refit, split.test, scheme)
             tally.n_saturated += refit.saturated
-            for label in (term.label for term in refit.terms):
-                tally.terms[label] = tally.terms.get(label, 0) + 1
+            chosen.update([term.label for term in refit.terms])
+        tally.terms = chosen
         return tally
 
-    def _enter(self, tally: Tally, index: int, refit: Refit, test: np.ndarray, scheme: Scheme) -> None:
+    def _enter(
+        self, tally: Tally, index: int, fold: int, refit: Refit, test: np.ndarray, scheme: Scheme
+    ) -> None:
         """The bootstrap scores a fit on all the rows, though it records only those that it left out."""
-        rows = np.arange(len(self.actual)) if scheme.scores_training else test
-        result, held = predict(refit, rows), test if scheme.scores_training else slice(None)
-        actual, values = self.actual[rows], self._to_units(result.linear)
-        tally.record(test, actual[held], values[held])
-        tally.reduced[test[result.reduced[held]]] = tally.arbitrary[test[result.arbitrary[held]]] = True
+        result = predict(refit, None if scheme.scores_training else test)
+        held, values = test if scheme.scores_training else slice(None), self._to_units(result.linear)
+        scored, n_reduced = (self.actual[test], values[held]), 0
+        tally.record(test, *scored, fold)
+        if len(refit.solution.aliased):
+            tally.reduced[test[result.reduced[held]]] = tally.arbitrary[test[result.arbitrary[held]]] = True
+            n_reduced = result.reduced[held].sum()
         if scheme.scores_training:
-            taken = np.repeat(rows, refit.sample.counts)
-            tally.training[index] = score(actual[taken], values[taken])
-        if scheme.method == "holdout":
-            actual, values = actual[held], values[held]
-        tally.scores[index] = score(actual, values)
-        tally.sizes[index] = refit.solution.gram.n, len(actual), result.reduced[held].sum()
+            taken = refit.sample.taken
+            tally.training[index] = score(self.actual[taken], values[taken])
+        if scheme.method == "bootstrap":
+            scored = self.actual, values
+        tally.scores[index], tally.sizes[index] = (
+            score(*scored),
+            (refit.solution.gram.n, len(scored[0]), n_reduced),
+        )
 
     def leave_each_out(self, progress: Progress) -> Tally:
         """The closed form of `resample`. Splits too many to list are not scored one by one."""
         result, n = leave_one_out(self.scope, progress), len(self.actual)
         tally, values = Tally.empty(n, n if n <= MAX_RESAMPLES else 0), self._to_units(result.linear)
         tally.record(np.arange(n), self.actual, values)
-        tally.folds[:] = np.arange(n) + 1
+        tally.folds = np.arange(1, n + 1, dtype=np.int32)
         tally.reduced, tally.arbitrary = result.reduced, result.arbitrary
         tally.terms = dict.fromkeys(self.model.summary.terms, n)
         if len(tally.scores):
@@ -101,12 +110,16 @@ class Subject:
         return tally
 
     def _to_units(self, linear: np.ndarray) -> np.ndarray:
+        if not self.model.inverse.steps:
+            return linear
         with np.errstate(all="ignore"):
             return self.model.inverse(linear)
 
 
 class Resampling:
     """The part that validations and comparisons share: everything but what they make of the tallies."""
+
+    chunk_type = list[Tally]
 
     def __init__(self, models: Sequence[Model], data: Data, scheme: Scheme) -> None:
         table = as_table(data)
@@ -135,10 +148,11 @@ class Resampling:
             subject.seconds(1 if closed else share) * (3 if closed else n)
             for subject, closed in zip(self.subjects, self._closed)
         )
-        self.plan = Plan.of(1 if all(self._closed) else n, seconds, len(self.rows) * len(models))
+        setup = sum(subject.seconds(1) + _TALLY_ROW_SECONDS * len(self.rows) for subject in self.subjects)
+        self.plan = Plan.of(1 if all(self._closed) else n, seconds, setup, len(self.rows) * len(models))
 
     @single_threaded_blas()  # chunks fill the cores, and sums must not depend on how many those are
-    def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
+    def run_chunk(self, chunk: int, progress: Progress = silent) -> list[Tally]:
         numbers, tallies = self.plan.tasks(chunk), []
         for index, (subject, closed) in enumerate(zip(self.subjects, self._closed)):
             share = portion(progress, index / len(self.subjects), (index + 1) / len(self.subjects))
@@ -146,12 +160,13 @@ class Resampling:
                 tallies.append(Tally.empty(len(self.rows)) if chunk else subject.leave_each_out(share))
             else:
                 tallies.append(subject.resample(self.splits.each(numbers), numbers, self.scheme, share))
-        return pack(tallies)
+        return tallies
 
-    def tallies(self, chunks: Iterable[bytes]) -> list[Tally]:
-        totals = [Tally.empty(len(self.rows)) for _ in self.subjects]
+    def tallies(self, chunks: Iterable[list[Tally]]) -> list[Tally]:
+        """Each model's total, which takes the place of the first chunk's."""
+        totals = next(chunks := iter(chunks))
         for chunk in chunks:
-            for total, tally in zip(totals, unpack(chunk, list[Tally])):
+            for total, tally in zip(totals, chunk):
                 total.add(tally)
         return totals
 

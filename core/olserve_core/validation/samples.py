@@ -54,18 +54,19 @@ class Scope:
         if precise or not self._is_held:
             return cross_products(design.take(positions), precise, counts)
         scale = (design if design.weights is None else design.take(positions)).root_weights(counts)
-        sums = np.zeros((design.layout.width,) * 2)
-        for _, rows in self._pieces(positions, scale):
-            sums += rows.T @ rows
+        sums = reduce(add, (rows.T @ rows for _, rows in self._pieces(positions, scale)))
         n = len(positions) if counts is None else int(counts.sum())
         return Gram(sums, None, design.shift, sums.diagonal().copy(), n)
 
-    def linear(self, positions: np.ndarray, solution: Solution) -> np.ndarray:
-        """A solution's predictions of some rows, on the model's scale."""
+    def part(self, positions: np.ndarray | None) -> Design:
+        return self.design if positions is None else self.design.take(positions)
+
+    def linear(self, positions: np.ndarray | None, solution: Solution) -> np.ndarray:
+        """A solution's predictions of some rows, or of all, on the model's scale."""
         if solution.gram.precise or not self._is_held:
-            return linear_predictions(self.design.take(positions), solution)
-        if 2 * len(positions) > len(self.design):
-            return (self._matrix @ solution.coefficients)[positions] + self.design.shift[-1]
+            return linear_predictions(self.part(positions), solution)
+        if positions is None:
+            return self._matrix @ solution.coefficients + self.design.shift[-1]
         result = np.empty(len(positions))
         for piece, rows in self._pieces(positions):
             result[piece] = rows @ solution.coefficients
@@ -76,7 +77,7 @@ class Scope:
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Copies of the rows, few enough at a time to stay in cache."""
         size = max(_PIECE_CELLS // self.design.layout.width, 512)
-        for start in range(0, len(positions), size):
+        for start in range(0, len(positions) or 1, size):
             piece = slice(start, start + size)
             yield (
                 piece,
@@ -141,7 +142,12 @@ class Sample:
     @cached_property
     def positions(self) -> np.ndarray:
         """Those of the scope's rows that are taken at all."""
-        return np.flatnonzero(self.counts > 0)
+        return (self.counts > 0).nonzero()[0]
+
+    @property
+    def taken(self) -> np.ndarray:
+        """Each position, as often as it is taken."""
+        return self.positions if self._counts is None else self.positions.repeat(self.counts[self.positions])
 
     @cached_property
     def design(self) -> Design:
@@ -174,7 +180,9 @@ class Sample:
 
 def linear_predictions(design: Design, solution: Solution) -> np.ndarray:
     shift = solution.gram.shift
-    return design.times(solution.coefficients[:, None], shift)[:, 0] + shift[-1]
+    linear = design.times(solution.coefficients[:, None], shift)[:, 0]
+    linear += shift[-1]
+    return linear
 
 
 @njit(cache=True, nogil=True)

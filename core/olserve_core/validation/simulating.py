@@ -20,7 +20,7 @@ from olserve_core.table import Data, as_table
 from olserve_core.validation.refit import Refit, refit_seconds, select_terms
 from olserve_core.validation.samples import Sample, Scope
 from olserve_core.validation.splits import generator, require_few
-from olserve_core.validation.study import Plan, pack, run, unpack
+from olserve_core.validation.study import Plan, run
 from olserve_core.validation.truth import Truth
 
 QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
@@ -81,6 +81,8 @@ class SimulationStudy:
     and for the full one. The last strategy, None, is the full model.
     """
 
+    chunk_type = list[np.ndarray]
+
     def __init__(
         self, model: Model, data: Data, formula: str, strategies: Sequence[Strategy], runs: int, seed: int
     ) -> None:
@@ -98,10 +100,11 @@ class SimulationStudy:
             raise InputError("too_many_resamples", message)
         for strategy in strategies:
             Search.of(design.layout, strategy)
-        self.plan = Plan.of(runs, runs * sum(refit_seconds(design, each) for each in self._strategies))
+        seconds = runs * sum(refit_seconds(design, each) for each in self._strategies)
+        self.plan = Plan.of(runs, seconds, refit_seconds(design, None))
 
     @single_threaded_blas()
-    def run_chunk(self, chunk: int, progress: Progress = silent) -> bytes:
+    def run_chunk(self, chunk: int, progress: Progress = silent) -> list[np.ndarray]:
         truth, (design, response) = self._truth, self._truth.with_own_response()
         numbers, terms, scope = self.plan.tasks(chunk), design.layout.terms, Scope(design)
         weights = np.ones(len(design)) if design.weights is None else design.weights
@@ -122,11 +125,10 @@ class SimulationStudy:
                 errors[which, index, 0] = truth.sigma**2 + (weights * misses**2).mean()
                 if strategy and strategy.needs_rows:
                     errors[which, index, 1:] = _own_estimates(strategy, sample, picks, number, share)
-        return pack([chosen, estimates, errors])
+        return [chosen, estimates, errors]
 
-    def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Simulation:
-        parts = zip(*(unpack(chunk, list[np.ndarray]) for chunk in chunks))
-        chosen, estimates, errors = (np.concatenate(each, axis=1) for each in parts)
+    def combine(self, chunks: Iterable[list[np.ndarray]], progress: Progress = silent) -> Simulation:
+        chosen, estimates, errors = (np.concatenate(each, axis=1) for each in zip(*chunks))
         truth, layout, coefficients = self._truth, self._truth.design.layout, self._truth.coefficients()
         expected, estimated, estimated_in_full = errors.mean(axis=1).T.tolist()
         labels, warnings = [term.label for term in layout.terms], list(truth.warnings())

@@ -1,5 +1,6 @@
 """Which rows train and which test, in each resample. A repeat's draw depends on the seed and its number."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
@@ -153,8 +154,8 @@ class _Units:
 
     def __init__(self, scheme: Scheme, design: Design, groups: np.ndarray | None) -> None:
         self._scheme, self._groups = scheme, groups
-        self._sizes = np.ones(len(design), np.int64) if groups is None else np.bincount(groups)
-        self.n, self.kind = len(self._sizes), "rows" if groups is None else "groups"
+        self.n = len(design) if groups is None else int(groups.max()) + 1
+        self.kind = "rows" if groups is None else "groups"
         self._strata = None if scheme.stratify is None else _strata(design, scheme.stratify)
         if self._strata is not None and groups is not None:
             self._strata = self._strata[np.unique(groups, return_index=True)[1]]
@@ -172,7 +173,7 @@ class _Units:
     def bootstrap(self, repeat: int) -> Split:
         drawn = generator(self._scheme.seed, repeat).integers(self.n, size=self.n)
         counts = self.by_row(np.bincount(drawn, minlength=self.n))
-        return Split(np.flatnonzero(counts == 0), counts)
+        return Split((counts == 0).nonzero()[0], counts)
 
     def holdout(self, repeat: int) -> list[Split]:
         """The test rows against the rest and, in a three-way split, the validation rows against training."""
@@ -183,9 +184,10 @@ class _Units:
             ranks = np.arange(self.n) - (np.cumsum(sizes) - sizes)[strata] + random.random(len(sizes))[strata]
             order = order[np.argsort(ranks / sizes[strata], kind="stable")]
         fractions = [scheme.test_fraction, *filter(None, [scheme.validation_fraction])]
-        reached, parts, start = np.cumsum(self._sizes[order]), np.full(self.n, len(fractions)), 0
+        groups, parts, start = self._groups, np.full(self.n, len(fractions), np.int8), 0
+        reached = range(1, self.n + 1) if groups is None else np.cumsum(np.bincount(groups)[order]).tolist()
         for part, share in enumerate(np.cumsum(fractions)):
-            nearest = int(np.abs(reached - share * reached[-1]).argmin()) + 1
+            nearest = _nearest(reached, share * reached[-1]) + 1
             stop = min(max(nearest, start + 1), self.n - len(fractions) + part)
             parts[order[start:stop]], start = part, stop
         parts = self.by_row(parts)
@@ -198,6 +200,12 @@ class _Units:
         """The units in random order, stratum by stratum."""
         order = random.permutation(self.n)
         return order if self._strata is None else order[np.argsort(self._strata[order], kind="stable")]
+
+
+def _nearest(ascending: Sequence[int], wanted: float) -> int:
+    """The index of the nearest value, or the first of two."""
+    above = min(bisect_left(ascending, wanted), len(ascending) - 1)
+    return min(max(above - 1, 0), above, key=lambda index: abs(ascending[index] - wanted))
 
 
 def _partition(folds: np.ndarray) -> Callable[[int], Split]:

@@ -4,8 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from olserve_core.validation.metrics import N_SCORES, pool
+
+_BY_ROW = "times", "folds", "predicted", "absolute", "squared", "reduced", "arbitrary"
 
 
 @dataclass
@@ -46,35 +49,41 @@ class Tally:
             terms={},
         )
 
-    def record(self, rows: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -> None:
+    def record(self, rows: np.ndarray, actual: np.ndarray, predicted: np.ndarray, fold: int = 0) -> None:
         """Add one held-out prediction of each of some rows."""
-        with np.errstate(all="ignore"):
-            absolute = np.abs(predicted - actual)
-            np.add.at(self.times, rows, np.int16(1))
-            np.add.at(self.predicted, rows, predicted)
-            np.add.at(self.absolute, rows, absolute)
-            np.add.at(self.squared, rows, np.square(absolute))
+        _record(
+            rows, actual, predicted, fold, self.times, self.folds, self.predicted, self.absolute, self.squared
+        )
 
     def add(self, later: "Tally") -> None:
-        for name in (
-            "times",
-            "folds",
-            "predicted",
-            "absolute",
-            "squared",
-            "reduced",
-            "arbitrary",
-            "n_saturated",
-        ):
-            setattr(self, name, getattr(self, name) + getattr(later, name))
+        with np.errstate(all="ignore"):
+            for name in _BY_ROW:
+                np.add(getattr(self, name), getattr(later, name), out=getattr(self, name))
         for name in ("scores", "training", "sizes"):
             setattr(self, name, np.concatenate([getattr(self, name), getattr(later, name)]))
         self.terms = Counter(self.terms) + Counter(later.terms)
+        self.n_saturated += later.n_saturated
 
     def pooled(self, actual: np.ndarray) -> np.ndarray:
         """The scores of all the held-out predictions together."""
-        held = np.flatnonzero(self.times)
-        actual, times = actual[held], self.times[held].astype(float)
-        return pool(
-            actual, times, self.predicted[held] - times * actual, self.absolute[held], self.squared[held]
-        )
+        return pool(actual, self.predicted, self.times, self.absolute, self.squared)
+
+
+@njit(cache=True, nogil=True)
+def _record(
+    rows: np.ndarray,
+    actual: np.ndarray,
+    predicted: np.ndarray,
+    fold: int,
+    times: np.ndarray,
+    folds: np.ndarray,
+    sums: np.ndarray,
+    absolute: np.ndarray,
+    squared: np.ndarray,
+) -> None:
+    for index, row in enumerate(rows):
+        error, folds[row] = predicted[index] - actual[index], fold
+        times[row] += 1
+        sums[row] += predicted[index]
+        absolute[row] += abs(error)
+        squared[row] += error * error

@@ -103,22 +103,23 @@ class ValidationStudy(Resampling):
             raise InputError("invalid_request", "validation_fraction applies only to comparisons.")
         super().__init__([model], data, scheme)
 
-    def combine(self, chunks: Iterable[bytes], progress: Progress = silent) -> Validation:
+    def combine(self, chunks: Iterable[list[Tally]], progress: Progress = silent) -> Validation:
         (subject,), (tally,) = self.subjects, self.tallies(chunks)
         apparent = subject.apparent(progress)
         scores = (
             corrected(apparent, tally) if self.scheme.method == "bootstrap" else tally.pooled(subject.actual)
         )
-        scored = subject.actual if self.scheme.method == "bootstrap" else subject.actual[tally.times > 0]
+        held_out = self._held_out(subject, tally)
+        scored = subject.actual if self.scheme.method == "bootstrap" else held_out.actual
         chosen = dict.fromkeys((term.label for term in self.design.layout.terms), 0) | tally.terms
         with np.errstate(all="ignore"):
             optimism = apparent - scores
         return Validation(
             method=self.scheme.method,
             n_obs=len(self.rows),
-            n_held_out=int(np.count_nonzero(tally.times)),
-            n_reduced=int(tally.reduced.sum()),
-            n_zero=int((scored == 0).sum()),
+            n_held_out=len(held_out.rows),
+            n_reduced=int(np.count_nonzero(tally.reduced)),
+            n_zero=int(np.count_nonzero(scored == 0)),
             metrics=Metrics.of(scores),
             apparent=Metrics.of(apparent),
             optimism=Metrics.of(optimism),
@@ -126,7 +127,7 @@ class ValidationStudy(Resampling):
             folds=tuple(self._folds(tally)),
             term_frequency={term: n / len(self.splits) for term, n in chosen.items()},
             warnings=(*refit_warnings(subject, tally), *metric_warnings(scored, Metrics.of(scores))),
-            held_out=self._held_out(subject, tally),
+            held_out=held_out,
         )
 
     def _folds(self, tally: Tally) -> Iterator[Fold]:
@@ -137,7 +138,7 @@ class ValidationStudy(Resampling):
             yield Fold(repeat + 1, self.splits.labels[fold], n_train, n_test, n_reduced, metrics, apparent)
 
     def _held_out(self, subject: Subject, tally: Tally) -> HeldOut:
-        held = np.flatnonzero(tally.times)
+        held = slice(None) if tally.times.all() else np.flatnonzero(tally.times > 0)
         folds = tally.folds[held] * (self.splits.n_repeats == 1)
         labels = () if self.scheme.fold_column is None else tuple(self.splits.labels)
         predicted = tally.predicted[held] / tally.times[held]
@@ -157,14 +158,14 @@ def spread_of(tally: Tally) -> Metrics | None:
 
 
 def refit_warnings(subject: Subject, tally: Tally) -> Iterator[Notice]:
-    rows = subject.scope.design.rows + 1
-    if len(reduced := rows[tally.reduced]):
+    rows = subject.scope.design.rows
+    if len(reduced := rows[tally.reduced] + 1):
         yield Notice(
             "reduced",
             "Some rows have a level that their training rows lacked, and were predicted by the fit without "
             f"the terms that need it: {listing(reduced)}.",
         )
-    if len(arbitrary := rows[tally.arbitrary]):
+    if len(arbitrary := rows[tally.arbitrary] + 1):
         yield Notice(
             "rank_deficient",
             "A column was constant or aliased in some training rows, and was dropped from their fit. "

@@ -126,10 +126,13 @@ def test_a_seed_gives_one_result_however_the_chunks_are_run(scheme):
         return made
 
     apart = [study().run_chunk(chunk) for chunk in reversed(range(7))][::-1]
-    assert apart == list(map(study().run_chunk, range(7)))
+    np.testing.assert_equal(
+        [vars(tally) for (tally,) in apart], [vars(tally) for (tally,) in map(study().run_chunk, range(7))]
+    )
     whole, other = (validate(model, data, **vars(scheme) | {"seed": seed}) for seed in (5, 6))
-    assert study().combine(apart).folds == whole.folds != other.folds
-    assert vars(study().combine(apart).metrics) == pytest.approx(vars(whole.metrics), rel=1e-12)
+    combined = study().combine(apart)
+    assert combined.folds == whole.folds != other.folds
+    assert vars(combined.metrics) == pytest.approx(vars(whole.metrics), rel=1e-12)
 
 
 def test_memory_does_not_grow_as_resamples_times_rows():
