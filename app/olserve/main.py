@@ -26,6 +26,7 @@ from olserve.web.uploads import clear_abandoned_uploads
 from olserve.web.waiting import Waiters
 
 _POLL_SECONDS = 0.25
+_IDLE_SECONDS = 1
 _SWEEP_SECONDS = 30
 _WARM_AFTER_SECONDS = 0.5  # the first predictions after a restart go first
 
@@ -38,6 +39,7 @@ def create_app(settings: Settings | None = None, features: Sequence[Feature] = F
         migrate_if_needed(context.db)
         context.db.poll_changes()
         context.in_background(context.db.poll_changes, after=_POLL_SECONDS, every=_POLL_SECONDS)
+        context.in_background(context.db.checkpoint_if_idle, after=_IDLE_SECONDS, every=_IDLE_SECONDS)
         context.in_background(lambda: _sweep(context), after=_SWEEP_SECONDS, every=_SWEEP_SECONDS)
         context.in_background(lambda: context.shared(queue_client), after=_WARM_AFTER_SECONDS)
         start_features(context, features, _WARM_AFTER_SECONDS)

@@ -6,6 +6,7 @@ import pyarrow as pa
 from olserve_core.estimate import fit
 from olserve_core.fitting import cross_products
 from olserve_core.prediction.results import Options
+from olserve_core.scanning.decimals import as_decimals
 from olserve_core.scanning.numbers import read_plain
 from olserve_core.scanning.rows import room_for, split
 from olserve_core.selection.selecting import select
@@ -13,13 +14,16 @@ from olserve_core.validation.validating import validate
 
 
 def warm_up() -> None:
-    """Run every kernel once on a small table, those of predicting, fitting and uploading first."""
+    """Run every kernel once on a small table, those of uploading, fitting and predicting first."""
     rows = np.arange(20.0)
+    grid = split(room_for(0), 0, ",", is_last=True).grid
+    read_plain(grid, [0])
+    grid.encoded(0)
+    if decimals := as_decimals(rows):
+        decimals.tally()
     data = pa.table({"y": np.sin(rows) + rows + 1, "x": rows, "f": list("abcde" * 4)})
     model = fit("y ~ x + f", data)
     model.predictor.predict(model.predictor.reader.table(data), Options())
-    grid = split(room_for(0), 0, ",", is_last=True).grid
-    read_plain(grid, [0]), grid.texts(0)
     cross_products(model.design(data))
     validate(fit("y ~ x", data), data, "bootstrap", resamples=2)
     select("y ~ x + f", data, "stepwise")

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from olserve.datasets.arrays import type_of
 from olserve.datasets.schemas import ColumnProfile, Level
+from olserve_core.scanning.decimals import Decimals, as_decimals
 from olserve_core.spellings.dates import MS_PER_DAY
 from olserve_core.table import as_table, reading_of
 
@@ -13,8 +14,8 @@ _TOP_LEVELS = 10
 _LONGEST_LEVEL = 200
 
 
-def profile(field: pa.Field, column: pa.Array) -> ColumnProfile:
-    """The column is in the form of an open dataset."""
+def profile(field: pa.Field, column: pa.Array, decimals: Decimals | None) -> ColumnProfile:
+    """The column is in the form of an open dataset, and may be given as decimals too."""
     kind, reading = type_of(field.type), reading_of(field)
     summary = ColumnProfile(
         name=field.name,
@@ -29,9 +30,10 @@ def profile(field: pa.Field, column: pa.Array) -> ColumnProfile:
     elif kind == "boolean":
         _count_levels(summary, pa.array([False, True]), np.array([column.false_count, column.true_count]))
     elif kind == "date":
-        _describe(summary, as_table(pa.table({"days": column}))["days"].values)
+        days = as_table(pa.table({"days": column}))["days"].values
+        _describe(summary, days, as_decimals(days, most_places=0))
     else:
-        _describe(summary, column.to_numpy())
+        _describe(summary, column.to_numpy(), decimals)
     return summary
 
 
@@ -44,18 +46,21 @@ def _count_levels(summary: ColumnProfile, levels: pa.Array, counts: np.ndarray) 
     ]
 
 
-def _describe(summary: ColumnProfile, values: np.ndarray) -> None:
-    """One sort gives the missing (which go last), the distinct and the quantiles."""
-    ordered = np.sort(values)
+def _describe(summary: ColumnProfile, values: np.ndarray, decimals: Decimals | None) -> None:
+    """One count, or else one sort, gives the missing, the distinct and the quantiles."""
+    ordered, counts = (decimals and decimals.tally()) or (np.sort(values), None)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    summary.n_missing = len(values) - len(ordered)
-    if not len(ordered):
+    n_present = len(ordered) if counts is None else int(counts.sum())
+    summary.n_missing = len(values) - n_present
+    if not n_present:
         return
     summary.n_distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
-    ranks = _QUANTILES * (len(ordered) - 1)
-    below, above = ordered[ranks.astype(int)], ordered[np.ceil(ranks).astype(int)]
+    ranks = _QUANTILES * (n_present - 1)
+    around = np.array([ranks, np.ceil(ranks)], int)
+    below, above = ordered[around if counts is None else np.searchsorted(counts.cumsum(), around, "right")]
     with np.errstate(over="ignore", invalid="ignore"):
-        figures = np.array([ordered[0], ordered[-1], ordered.mean(), *(below + ranks % 1 * (above - below))])
+        mean = (ordered if counts is None else ordered * counts).sum() / n_present
+        figures = np.array([ordered[0], ordered[-1], mean, *(below + ranks % 1 * (above - below))])
     if summary.type == "date":
         figures = np.datetime_as_string(np.rint(figures * MS_PER_DAY).astype("datetime64[ms]"), "D")
     summary.min, summary.max, summary.mean, *quantiles = figures.tolist()

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from olserve.context import Context
-from olserve.datasets.arrays import contiguous, in_open_form, type_of
+from olserve.datasets.arrays import contiguous, in_open_form
 from olserve.datasets.cache import PartCache
+from olserve.datasets.encoding import from_parquet, to_parquet
 from olserve.datasets.profiles import profile
 from olserve.datasets.reading import FileFormat
 from olserve.datasets.schemas import ColumnProfile, DatasetSummary, StepReport
@@ -22,6 +22,7 @@ from olserve.storage.catalog import Draft
 from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
 from olserve.storage.resources import Reference, Resource
 from olserve_core.errors import Notice
+from olserve_core.scanning.decimals import as_decimals
 
 _CELLS_PER_PART = 1_000_000
 _OPEN_DATASETS = 16
@@ -66,8 +67,7 @@ class _OpenTables:
 
     def _open(self, dataset: Resource) -> pa.Table:
         def restore(key: str) -> pa.Table:
-            parquet = pq.ParquetFile(pa.BufferReader(read_part(self._db, dataset, key)))
-            part = in_open_form(parquet.read(use_threads=False))
+            part = from_parquet(read_part(self._db, dataset, key))
             self._cache.put(key, part)
             return part if (mapped := self._cache.get(key)) is None else mapped
 
@@ -89,26 +89,12 @@ def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> 
         compact = table.select(range(first, min(first + width, table.num_columns)))
         part = in_open_form(compact)
         cache.put(key, part)
-        described = [profile(field, contiguous(column)) for field, column in zip(part.schema, part.columns)]
-        return (key, _parquet(part, described)), described
+        columns = [contiguous(column) for column in part.columns]
+        decimals = [as_decimals(c.to_numpy()) if c.type == pa.float64() else None for c in columns]
+        described = list(map(profile, part.schema, columns, decimals))
+        return (key, to_parquet(part, decimals, described)), described
 
     for encoded, described in in_threads(encode, range(0, table.num_columns, width)):
         profiles += described
         yield encoded
     cache.trim()
-
-
-def _parquet(part: pa.Table, profiles: list[ColumnProfile]) -> memoryview:
-    """Measurements hardly compress, so time is spent only on the columns whose values repeat, and on text."""
-    texts = [field.name for field in part.schema if type_of(field.type) == "text"]
-    repeating = [column.name for column in profiles if column.n_distinct < min(part.num_rows // 4, 2**17)]
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        part,
-        sink,
-        row_group_size=max(part.num_rows, 1),
-        use_dictionary=texts + repeating,
-        compression="zstd" if texts else "none",
-        write_statistics=False,
-    )
-    return memoryview(sink.getvalue())

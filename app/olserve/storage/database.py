@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _WRITE_LOCK = 0x6F6C7365727665  # "olserve", as a Postgres advisory lock
 _BUSY_SECONDS = 30
+_LONGEST_LOG = 256 << 20
+PAGE_BYTES = 16_384
 _SQLITE_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 _POSTGRES_FULL, _POSTGRES_READ_ONLY = "53100", "25006"
 
@@ -30,6 +32,7 @@ class Database:
         answer for as long as it stays the same."""
         self._seen_changes: int | None = None
         self._failure: str | None = None
+        self._has_written = False
         # SQLite's busy handler sleeps and is not fair, so this process's writers queue here instead.
         self._writers = threading.Lock() if self.is_sqlite else nullcontext()
 
@@ -60,6 +63,7 @@ class Database:
         """A short transaction. Exclusive ones run one at a time across all processes, so a check
         followed by a write cannot race."""
         with self._writers, self.read() as connection:
+            self._has_written = True
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif exclusive:
@@ -79,6 +83,13 @@ class Database:
         if recovered or count != self._seen_changes:  # what was served during an outage may be stale
             self._seen_changes = count
             self.generation += 1
+
+    def checkpoint_if_idle(self) -> None:
+        """A commit is safe once it is in SQLite's log, so no request need wait for its copy to the file."""
+        was_busy, self._has_written = self._has_written, False
+        if self.is_sqlite and not was_busy:
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _translate(self, cause: BaseException | None) -> ServiceError:
         reason = str(cause).partition("\n")[0]
@@ -131,7 +142,8 @@ def _create_engine(text: str) -> sa.Engine:
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")  # what was acknowledged survives a power cut
-    connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+    connection.execute(f"PRAGMA journal_size_limit = {_LONGEST_LOG}")
+    connection.execute(f"PRAGMA wal_autocheckpoint = {_LONGEST_LOG // PAGE_BYTES}")
 
 
 def _configure_postgres(connection: sa.engine.interfaces.DBAPIConnection, _record: object) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from olserve.errors import ServiceError
-from olserve.storage.database import Database
+from olserve.storage.database import PAGE_BYTES, Database
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the migrations inside the package; a checkout has them at its root.
@@ -79,7 +79,7 @@ def _prepared(db: Database) -> Iterator[None]:
         if not path.exists():
             path.touch(mode=0o600)
         with db.read() as connection:
-            connection.exec_driver_sql("PRAGMA page_size = 16384")
+            connection.exec_driver_sql(f"PRAGMA page_size = {PAGE_BYTES}")
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         yield
     finally:

@@ -21,7 +21,7 @@ _OTHER, _POINT, _COMMA, _PROOF, _RESPELLED = (1 << bit for bit in range(5))
 """What a column was seen to hold. A proof is a mark that could not set off thousands, and a respelled cell
 cannot be written again from its value."""
 
-_TILE_CELLS = 4096
+_TILE_CELLS = 8192
 _MOST_POWER = 270
 _POWERS = np.array(
     [
@@ -32,7 +32,7 @@ _POWERS = np.array(
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
 _NO_VALUE = np.array([as_word(word) for word in sorted(NO_VALUE)])
 _LONGEST_NO_VALUE = max(map(len, NO_VALUE))
-_SPACE, _PLUS, _MINUS, _ZERO, _DOT, _EXPONENT = b" +-0.e"
+_SPACE, _PLUS, _MINUS, _ZERO, _DOT, _DECIMAL_COMMA, _EXPONENT = b" +-0.,e"
 _SIGNS = np.where(np.arange(256) == _MINUS, -1.0, 1.0)
 """By a cell's first byte. A comparison would become a branch, which the processor cannot foresee."""
 _EACH_BYTE = 0x0101010101010101
@@ -71,20 +71,50 @@ def _read_columns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A tile of rows at a time, which stays in cache, and down its columns, whose cells are alike."""
     values, seen = np.empty((len(columns), len(firsts))), np.zeros(len(columns), np.int64)
-    height = max(_TILE_CELLS // max(len(columns), 1), 16)
+    height = min(max(_TILE_CELLS // max(len(columns), 1), 32), 256)
+    scratch = np.empty((2, height), np.uint64)
     for top in range(0, len(firsts), height):
-        for index, column in enumerate(columns):
-            found = seen[index]
-            for row in range(np.uint64(top), np.uint64(min(top + height, len(firsts)))):
-                if found & _OTHER:
-                    break
-                cell = np.uint64(firsts[row] + column)
-                values[np.uint64(index), row], kind = _read(
-                    data, np.int64(spans[cell, 0]), np.int64(spans[cell, 1])
-                )
-                found |= kind
-            seen[index] = found
+        rows = firsts[top : top + height]
+        for at, column in enumerate(columns):
+            if not seen[at] & _OTHER:
+                seen[at] = _read_tile(data, spans[column:], rows, seen[at], scratch, values[at, top:])
     return values, seen
+
+
+@helper
+def _read_tile(
+    data: np.ndarray, spans: np.ndarray, cells: np.ndarray, seen: int, scratch: np.ndarray, values: np.ndarray
+) -> int:
+    """Short cells that can add nothing to what was seen are read side by side, and the rest one by one."""
+    u, words, sizes = np.uint64, scratch[0], scratch[1]
+    are_short = spans[cells[0], 1] - spans[cells[0], 0] <= 8
+    if are_short:
+        for at in range(len(cells)):
+            start, stop = spans[u(cells[at]), 0], spans[u(cells[at]), 1]
+            words[at], sizes[at] = word_at(data, start), stop - start
+        mark = (_DOT if seen & _POINT else _DECIMAL_COMMA) if seen & _PROOF else _ZERO
+        for at in range(len(cells)):
+            values[at] = _short(words[at], sizes[at], u(mark), u(_MINUS if seen & _RESPELLED else 256))
+    for at in range(len(cells)):
+        if not are_short or np.isnan(values[at]):
+            values[at], kind = _read(data, np.int64(spans[u(cells[at]), 0]), np.int64(spans[u(cells[at]), 1]))
+            seen |= kind
+    return seen
+
+
+@helper
+def _short(word: np.uint64, size: np.uint64, mark: np.uint64, minus: np.uint64) -> float:
+    """A cell of digits with no more than this mark and this sign, or else NaN. It has no branch."""
+    u = np.uint64
+    is_negative, is_zero_led = word & u(0xFF) == minus, (word & u(0xF0FF) == u(0x3030)) & (size > u(1))
+    word = _aligned(word ^ u(is_negative) * u(_MINUS ^ _ZERO), size)
+    place = _over_nine(word)
+    fits = (u(is_negative) < size) & (size <= u(8)) & ~is_zero_led
+    fits &= (place & (place - u(1)) == 0) & (place < u(1 << 56))  # one at most, and not at the end
+    fits &= word & place * u(0xFF) == place * (mark ^ u(_ZERO))
+    digits, scale = (_without(word, place), place) if place else (word, u(1 << 56))
+    value = np.int32(_value(digits)) / np.int32(_value(scale))
+    return (-value if is_negative else value) if fits else np.nan
 
 
 @helper
@@ -139,27 +169,45 @@ def _mantissa(data: np.ndarray, at: int, end: int) -> tuple[np.uint64, int, int,
     value, mark_at, is_long = u(0), -1, False
     while at < end:
         count = min(end - at, 8)
-        word = (word_at(data, at) ^ u(_ZERO * _EACH_BYTE)) << u(64 - 8 * count)  # as if led by zeros
-        others = ((word + u(0x76 * _EACH_BYTE)) | word) & u(0x80 * _EACH_BYTE)
-        following = at + count
+        word, following = _aligned(word_at(data, at), u(count)), at + count
+        others = _over_nine(word)
         if others:
             place = following - 8 + (lowest_bit(others) >> 3)
             is_mark = mark_at < 0 and _byte(data, place) | 2 == _DOT  # or a comma
             if not is_mark or others & (others - u(1)):
                 end = following - 8 + (lowest_bit(others & (others - u(is_mark))) >> 3)
                 continue
-            before = (others >> u(7)) - u(1)
-            word, mark_at, count = (word & before) << u(8) | word & (~before << u(8)), place, count - 1
-        word = (word * u(10 << 8 | 1)) >> u(8) & u(
-            0x00FF00FF00FF00FF
-        )  # pairs of digits, fours, and all eight
-        word = (word * u(100 << 16 | 1)) >> u(16) & u(0x0000FFFF0000FFFF)
-        word = (word * u(10_000 << 32 | 1)) >> u(32)
-        if value:
-            is_long |= value >= _TENS[u(19 - count)]
-            word += value * _TENS[u(count)]
-        value, at = word, following
+            word, mark_at, count = _without(word, others), place, count - 1
+        is_long |= value >= _TENS[u(19 - count)]
+        value, at = value * _TENS[u(count)] + _value(word), following
     return value, mark_at, end, is_long
+
+
+@helper
+def _aligned(word: np.uint64, size: np.uint64) -> np.uint64:
+    """The first bytes as digits from 0 to 9, led by as many zeros as make eight."""
+    return (word ^ np.uint64(_ZERO * _EACH_BYTE)) << (np.uint64(64) - np.uint64(8) * size & np.uint64(63))
+
+
+@helper
+def _over_nine(digits: np.uint64) -> np.uint64:
+    """1 in each byte that is not a digit."""
+    return (digits + np.uint64(0x76 * _EACH_BYTE) | digits) >> np.uint64(7) & np.uint64(_EACH_BYTE)
+
+
+@helper
+def _without(digits: np.uint64, place: np.uint64) -> np.uint64:
+    before = place - np.uint64(1)
+    return (digits & before) << np.uint64(8) | digits & ~before << np.uint64(8)
+
+
+@helper
+def _value(digits: np.uint64) -> np.uint64:
+    """Pairs of digits are joined, then fours, and then all eight."""
+    u = np.uint64
+    digits = digits * u(10 << 8 | 1) >> u(8) & u(0x00FF00FF00FF00FF)
+    digits = digits * u(100 << 16 | 1) >> u(16) & u(0x0000FFFF0000FFFF)
+    return digits * u(10_000 << 32 | 1) >> u(32)
 
 
 @helper

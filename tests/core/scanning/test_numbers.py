@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -61,6 +62,19 @@ def test_any_cell_that_is_plain_is_read_as_the_grammar_reads_it():
             assert plain.mark_is_proven == bool(plain.mark and (form.proves or "e" in text.lower()))
             assert plain.only_digits == (text.strip().isdigit() or not text.strip())
     assert n_plain > 3000
+
+
+@pytest.mark.parametrize("before", ["7", "-7", "1.234", "-1.5", "1,5"])
+def test_a_cell_is_read_alike_whatever_stands_far_above_it(before):
+    """Short cells take another way once the column's sign and mark are known."""
+    draws, above = random.Random(1), [before] * 300
+    for _ in range(3000):
+        text = "".join(draws.choices([*"0129.,-+e :", "123", "4567", "é"], k=draws.randint(1, 4)))
+        near, far = read(before, text), read(*above, text)
+        assert (near is None) == (far is None), text
+        if near:
+            assert near.values[-1:].tobytes() == far.values[-1:].tobytes(), text
+            assert replace(near, values=None) == replace(far, values=None), text
 
 
 def test_words_for_no_value_are_missing():

@@ -40,6 +40,9 @@ def test_what_the_csv_module_writes_is_read_back():
         rows = rows_of(text if seed % 2 else text.rstrip("\r\n"), delimiter)
         assert cells_of(rows) == table
         assert [rows.grid.texts(column).to_pylist() for column in range(3)] == [*map(list, zip(*table))]
+        codes, texts = rows.grid.encoded(1)
+        assert texts.take(codes).to_pylist() == [row[1] for row in table]
+        assert texts.to_pylist() == list(dict.fromkeys(row[1] for row in table))
         assert not (rows.flags & BAD_QUOTE).any()
 
 

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from olserve.datasets.reading.source import Batch, cell_text
+from olserve_core.scanning.decimals import as_decimals
 from olserve_core.scanning.grid import Grid
 from olserve_core.scanning.numbers import read_plain
 from olserve_core.spellings.numbers import Mark
 from olserve_core.spellings.words import EXACT_INTEGERS
-
-_INTEGER_TYPES = (np.int8, np.int16, np.int32)
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def chunks_of(batch: Batch, as_text: Collection[str], only: Collection[str] | No
 def _of_grid(grid: Grid, wanted: dict[str, int], as_text: Collection[str]) -> dict[str, Chunk]:
     tried = {name: at for name, at in wanted.items() if name not in as_text}
     numbers = dict(zip(tried, _plain_numbers(grid, list(tried.values()))))
-    return {name: numbers.get(name) or encoded(grid.texts(at)) for name, at in wanted.items()}
+    return {name: numbers.get(name) or _compact(*grid.encoded(at)) for name, at in wanted.items()}
 
 
 def _of_array(cells: pa.Array, as_text: bool) -> Chunk:
@@ -54,24 +53,17 @@ def _of_array(cells: pa.Array, as_text: bool) -> Chunk:
 
 def _plain_numbers(grid: Grid, columns: list[int]) -> list[Numbers | None]:
     return [
-        Numbers(narrowed(each.values.copy()), each.mark, each.mark_is_proven, each.only_digits)
-        if each
-        else None
+        Numbers(narrowed(each.values), each.mark, each.mark_is_proven, each.only_digits) if each else None
         for each in read_plain(grid, columns)
     ]
 
 
 def narrowed(values: np.ndarray) -> pa.Array:
     """Floats, NaN if missing, in the smallest type that holds them exactly: a flag takes one byte."""
-    if not (values[:8] % 1 > 0).any():
-        missing = np.isnan(values)
-        mask, whole = (missing, np.where(missing, 0, values)) if missing.any() else (None, values)
-        largest = max(whole.max(initial=0), -whole.min(initial=0))
-        for kind in _INTEGER_TYPES:
-            if largest <= np.iinfo(kind).max:
-                integers = whole.astype(kind)
-                return pa.array(integers, mask=mask) if (integers == whole).all() else pa.array(values)
-    return pa.array(values)
+    if (whole := as_decimals(values, most_places=0)) is None:
+        return pa.array(values.copy())  # or it would keep the whole batch's array alive
+    largest = max(whole.integers.max(initial=0), -whole.integers.min(initial=0))
+    return pa.array(whole.integers.astype(np.min_scalar_type(-largest - 1), copy=False), mask=whole.missing)
 
 
 def encoded(cells: pa.Array) -> pa.DictionaryArray:
@@ -84,6 +76,8 @@ def encoded(cells: pa.Array) -> pa.DictionaryArray:
     if codes.null_count or texts.null_count:
         codes = codes.cast(pa.int32()).fill_null(len(texts))
         texts = pa.concat_arrays([texts.fill_null(""), pa.array([""])])
-    return pa.DictionaryArray.from_arrays(
-        codes.to_numpy().astype(np.min_scalar_type(len(texts))), texts, safe=False
-    )
+    return _compact(codes.to_numpy(), texts)
+
+
+def _compact(codes: np.ndarray, texts: pa.StringArray) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(codes.astype(np.min_scalar_type(len(texts))), texts, safe=False)

@@ -37,8 +37,8 @@ class _Body:
 def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Limits) -> Source:
     with path.open("rb") as file:
         sample = file.read(BLOCK_BYTES)
-        if sample.count(b"\n") < 10 * SAMPLE_ROWS:
-            sample += file.read(_SAMPLE_BYTES - BLOCK_BYTES)
+        while sample.count(b"\n") < 10 * SAMPLE_ROWS and len(sample) < _SAMPLE_BYTES and file.peek(1):
+            sample += file.read(len(sample))
     _refuse_binary(sample[:4096])
     text = sample.removeprefix(codecs.BOM_UTF8)
     if declared := _SEP_LINE.match(text):
