@@ -46,19 +46,22 @@ def _open_form(column: pa.ChunkedArray) -> pa.Array:
         case "number":
             return pa.array(contiguous(column).to_numpy(zero_copy_only=False).astype(np.float64, copy=False))
         case "text":
-            return _in_order(contiguous(column.dictionary_encode().cast(TEXT).unify_dictionaries()))
+            text = contiguous(column.dictionary_encode().cast(TEXT).unify_dictionaries())
+            used = np.zeros(len(text.dictionary), bool)
+            used[text.indices.drop_null().to_numpy()] = True
+            return as_levels(text.indices, text.dictionary, used)
     return contiguous(column)
 
 
-def _in_order(text: pa.DictionaryArray) -> pa.DictionaryArray:
-    """With sorted, distinct levels that all have rows: a filtered dataset keeps nothing that it left out."""
-    used = np.zeros(len(text.dictionary), bool)
-    used[text.indices.drop_null().to_numpy()] = True
-    kept = np.flatnonzero(used)
-    kept = kept[pc.sort_indices(text.dictionary.take(kept)).to_numpy()]
-    levels, is_new = text.dictionary.take(kept), np.ones(len(kept), bool)
-    is_new[1:] = pc.not_equal(levels[1:], levels[:-1])
-    recode = np.zeros(len(used), np.int32)
-    recode[kept] = np.cumsum(is_new, dtype=np.int32) - 1
-    levels = levels if is_new.all() else levels.filter(is_new)
-    return pa.DictionaryArray.from_arrays(pa.array(recode).take(text.indices), levels, safe=False)
+def as_levels(codes: pa.Array, texts: pa.StringArray, kept: np.ndarray) -> pa.DictionaryArray:
+    """With the kept texts alone, sorted and distinct: a filtered dataset holds nothing that it left out."""
+    if pc.less(texts[:-1], texts[1:]).false_count:
+        ranks = pc.rank(texts, tiebreaker="dense").to_numpy().astype(np.int32) - 1
+    elif kept.all():
+        return pa.DictionaryArray.from_arrays(codes.cast(pa.int32()), texts, safe=False)
+    else:
+        ranks = np.arange(len(texts), dtype=np.int32)
+    by_rank = np.full(len(texts), -1, np.int32)
+    by_rank[ranks[kept]] = np.flatnonzero(kept)
+    recode = pa.array(np.cumsum(by_rank >= 0, dtype=np.int32)[ranks] - 1, mask=None if kept.all() else ~kept)
+    return pa.DictionaryArray.from_arrays(recode.take(codes), texts.take(by_rank[by_rank >= 0]), safe=False)

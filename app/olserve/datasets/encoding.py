@@ -9,6 +9,8 @@ from olserve.datasets.arrays import contiguous, in_open_form, type_of
 from olserve.datasets.schemas import ColumnProfile
 from olserve_core.scanning.decimals import MOST_DIGITS, Decimals
 
+_PIECE_ROWS = 2**15
+
 
 def to_parquet(
     part: pa.Table, decimals: Sequence[Decimals | None], profiles: Sequence[ColumnProfile]
@@ -23,12 +25,14 @@ def to_parquet(
         for column, each in zip(profiles, decimals)
         if not each and column.n_distinct < min(part.num_rows // 4, 2**17)
     ]
+    # Text that hardly repeats is written in pieces, where a dictionary would take two more copies of it.
+    in_pieces = part.num_rows > _PIECE_ROWS and not set(texts) <= set(repeating)
     sink = pa.BufferOutputStream()
     pq.write_table(
         pa.table(arrays, schema=pa.schema(fields)),
         sink,
-        row_group_size=max(part.num_rows, 1),
-        use_dictionary=texts + repeating,
+        row_group_size=_PIECE_ROWS if in_pieces else max(part.num_rows, 1),
+        use_dictionary=repeating if in_pieces else texts + repeating,
         column_encoding=dict.fromkeys(short, "DELTA_BINARY_PACKED"),
         compression=dict.fromkeys(texts, "zstd"),
         store_decimal_as_integer=True,

@@ -94,7 +94,7 @@ def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> 
         described = list(map(profile, part.schema, columns, decimals))
         return (key, to_parquet(part, decimals, described)), described
 
-    for encoded, described in in_threads(encode, range(0, table.num_columns, width)):
+    for encoded, described in in_threads(encode, range(0, table.num_columns, width), table.num_rows):
         profiles += described
         yield encoded
     cache.trim()

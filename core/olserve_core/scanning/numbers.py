@@ -17,9 +17,9 @@ from olserve_core.scanning.words import as_word, helper, is_among, kernel, lowes
 from olserve_core.spellings.numbers import Mark
 from olserve_core.spellings.words import EXACT_INTEGERS, NO_VALUE
 
-_OTHER, _POINT, _COMMA, _PROOF, _RESPELLED = (1 << bit for bit in range(5))
+_OTHER, _POINT, _COMMA, _PROOF, _RESPELLED, _HARD = (1 << bit for bit in range(6))
 """What a column was seen to hold. A proof is a mark that could not set off thousands, and a respelled cell
-cannot be written again from its value."""
+cannot be written again from its value. A hard one is left infinite, for a slower parser."""
 
 _TILE_CELLS = 8192
 _MOST_POWER = 270
@@ -56,7 +56,8 @@ def read_plain(grid: Grid, columns: list[int]) -> list[Plain | None]:
 def _plain(grid: Grid, column: int, values: np.ndarray, seen: int) -> Plain | None:
     if seen & _OTHER or (seen & _POINT and seen & _COMMA):
         return None
-    if (hard := np.isinf(values)).any():
+    if seen & _HARD:
+        hard = np.isinf(values)
         texts = pc.replace_substring(pc.ascii_trim(grid[hard].texts(column), " "), ",", ".")
         values[hard] = texts.cast(pa.float64())
         if np.isinf(values).any():
@@ -119,7 +120,7 @@ def _short(word: np.uint64, size: np.uint64, mark: np.uint64, minus: np.uint64) 
 
 @helper
 def _read(data: np.ndarray, start: Any, stop: Any) -> tuple[float, int]:
-    """A cell's value, which is infinite if it needs a slower parser, and what the cell holds."""
+    """A cell's value, and what it was seen to hold."""
     while start < stop and _byte(data, start) == _SPACE:
         start += 1
     while start < stop and _byte(data, stop - 1) == _SPACE:
@@ -151,7 +152,7 @@ def _read(data: np.ndarray, start: Any, stop: Any) -> tuple[float, int]:
             return np.nan, _OTHER
         power += int(_SIGNS[sign] * exponent)
     value = np.inf if is_long else _scaled(digits, power)
-    return _SIGNS[lead] * value, seen
+    return _SIGNS[lead] * value, seen | (value == np.inf) * _HARD
 
 
 @helper

@@ -12,7 +12,7 @@ from olserve_core.scanning.decimals import as_decimals
 from olserve_core.scanning.grid import Grid
 from olserve_core.scanning.numbers import read_plain
 from olserve_core.spellings.numbers import Mark
-from olserve_core.spellings.words import EXACT_INTEGERS
+from olserve_core.spellings.words import EXACT_INTEGERS, tidy_all
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,11 @@ def _of_array(cells: pa.Array, as_text: bool) -> Chunk:
 
 
 def _plain_numbers(grid: Grid, columns: list[int]) -> list[Numbers | None]:
+    found = read_plain(grid, columns)
+    compact = pa.array if all(each and each.mark for each in found) else narrowed
     return [
-        Numbers(narrowed(each.values), each.mark, each.mark_is_proven, each.only_digits) if each else None
-        for each in read_plain(grid, columns)
+        Numbers(compact(each.values), each.mark, each.mark_is_proven, each.only_digits) if each else None
+        for each in found
     ]
 
 
@@ -80,4 +82,5 @@ def encoded(cells: pa.Array) -> pa.DictionaryArray:
 
 
 def _compact(codes: np.ndarray, texts: pa.StringArray) -> pa.DictionaryArray:
-    return pa.DictionaryArray.from_arrays(codes.astype(np.min_scalar_type(len(texts))), texts, safe=False)
+    codes = codes.astype(np.min_scalar_type(len(texts)))
+    return pa.DictionaryArray.from_arrays(codes, tidy_all(texts), safe=False)

@@ -10,7 +10,6 @@ from olserve.datasets.reading.chunks import Chunk, Numbers, chunks_of, encoded
 from olserve.datasets.reading.source import Batch, Source
 from olserve.datasets.threads import in_threads
 from olserve_core.spellings.numbers import Mark
-from olserve_core.spellings.words import tidy_all
 
 _WORTH_MERGING = 2**18
 
@@ -56,7 +55,7 @@ class Collector:
     def cells(self) -> Cells:
         chunks = [chunk if pa.types.is_dictionary(chunk.type) else encoded(chunk) for chunk in self._chunks]
         self._chunks = []
-        texts = tidy_all(pa.concat_arrays([chunk.dictionary for chunk in chunks]))
+        texts = pa.concat_arrays([chunk.dictionary for chunk in chunks])
         recode = np.arange(len(texts), dtype=np.uint32)
         if len(texts) <= _WORTH_MERGING:
             merged = texts.dictionary_encode()

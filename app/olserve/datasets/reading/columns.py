@@ -1,7 +1,6 @@
 """Type all the columns of a source. What one column leaves ambiguous, the others settle."""
 
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from olserve.datasets.arrays import field_of
 from olserve.datasets.reading.collect import Collector, collect
 from olserve.datasets.reading.infer import Draft, Evidence, Typed
 from olserve.datasets.reading.source import Overrides, Source, unreadable
+from olserve.datasets.threads import in_threads
 from olserve_core.errors import InputError, Notice, did_you_mean
 from olserve_core.spellings import Spelling
 from olserve_core.spellings.numbers import Mark, number_form
@@ -23,8 +23,7 @@ def type_columns(source: Source, overrides: Overrides) -> tuple[pa.Table, list[N
     if not collectors:
         raise unreadable("The file has no data rows. Send a header and at least one row.")
     _check_names([*overrides.types, *overrides.keep_na], collectors)
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        typed = _convert(source, collectors, overrides, pool)
+    typed = _convert(source, collectors, overrides)
     for name in source.unnamed:
         if typed[name].array.null_count == len(typed[name].array) and len(typed) > 1:
             del typed[name]
@@ -35,16 +34,16 @@ def type_columns(source: Source, overrides: Overrides) -> tuple[pa.Table, list[N
     return pa.table([column.array for column in typed.values()], schema=pa.schema(fields)), warnings
 
 
-def _convert(
-    source: Source, collectors: dict[str, Collector], overrides: Overrides, pool: ThreadPoolExecutor
-) -> dict[str, Typed]:
+def _convert(source: Source, collectors: dict[str, Collector], overrides: Overrides) -> dict[str, Typed]:
+    n_rows = max(column.n_rows for column in collectors.values())
+
     def draft_all(chosen: dict[str, Collector]) -> dict[str, Draft]:
         def draft(name: str) -> Draft:
             return Draft(name, chosen[name].cells(), overrides.types.get(name), name in overrides.keep_na)
 
         if again := {name for name, column in chosen.items() if column.lost_text}:
             chosen = chosen | collect(source, again, only=again)[0]
-        return dict(zip(chosen, pool.map(draft, chosen)))
+        return dict(zip(chosen, in_threads(draft, chosen, n_rows)))
 
     drafts = draft_all({name: column for name, column in collectors.items() if column.as_text})
     plain = {name: column for name, column in collectors.items() if not column.as_text}
@@ -61,13 +60,17 @@ def _convert(
     file_order = _unanimous(orders) if overrides.day_first is None else overrides.day_first
 
     def convert(name: str) -> Typed:
-        if (draft := drafts.pop(name, None)) is None:
-            return Typed(plain[name].numbers(), Reading(Spelling(plain[name].mark or file_mark or ".")))
+        draft = drafts.pop(name)
         if draft.type == "date":
             return draft.convert(".", _settle_order(name, draft.evidence, file_order))
         return draft.convert(_settle_mark(name, draft.evidence, file_mark, points_are_usual), None)
 
-    return dict(zip(collectors, pool.map(convert, collectors)))
+    names = list(drafts)
+    typed = dict(zip(names, in_threads(convert, names, n_rows)))
+    return {
+        name: typed.get(name) or Typed(column.numbers(), Reading(Spelling(column.mark or file_mark or ".")))
+        for name, column in collectors.items()
+    }
 
 
 def _unanimous(votes: Iterable[Any]) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from olserve.datasets.arrays import as_levels
 from olserve.datasets.reading.chunks import narrowed
 from olserve.datasets.reading.collect import Cells
 from olserve_core.errors import InputError, Notice, listing
@@ -92,7 +93,7 @@ class Draft:
         if not self._present.any():
             has_level = self._keep_na or self._rows(~_among(texts, MISSING))
             return "text" if has_level else "number"
-        if not self._keep_na and _among(pc.ascii_lower(texts), BOOLEANS)[self._present].all():
+        if not self._keep_na and self._is_boolean():
             return "boolean"
         if self._is_plainly_words():
             return "text"
@@ -102,6 +103,11 @@ class Draft:
         if self._is_meant(is_number):
             return "number"
         return "date" if self._is_meant(~np.isnan(np.fmax(*self._dates))) else "text"
+
+    def _is_boolean(self) -> bool:
+        texts = self._cells.texts
+        is_possible = texts[self._present.argmax()].as_py().lower() in BOOLEANS
+        return is_possible and bool(_among(pc.ascii_lower(texts), BOOLEANS)[self._present].all())
 
     def _is_plainly_words(self) -> bool:
         """Spares free text the full scan. A column that `_is_meant` would accept cannot pass for words."""
@@ -210,12 +216,10 @@ class Draft:
 
     def _as_text(self) -> Typed:
         texts = self._cells.texts
-        kept = np.flatnonzero(~_among(texts, {""} if self._keep_na else MISSING) & (self._cells.counts > 0))
-        recode = np.full(len(texts), -1, np.min_scalar_type(-len(kept) - 1))
-        recode[kept] = np.arange(len(kept))
-        codes, levels = recode.take(self._cells.codes), texts.take(kept)
-        lists = len(kept) > 0 and all(end[0] in "[{" for end in pc.min_max(levels).as_py().values())
-        array = pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), levels, safe=False)
+        kept = ~_among(texts, {""} if self._keep_na else MISSING) & (self._cells.counts > 0)
+        array = as_levels(pa.array(self._cells.codes), texts, kept)
+        levels = array.dictionary
+        lists = len(levels) > 0 and all(levels[end].as_py()[0] in "[{" for end in (0, -1))
         return Typed(array, Reading(Spelling(keep_na=self._keep_na, lists=lists)))
 
 
