@@ -20,7 +20,7 @@ from olserve_core.scanning.words import (
 )
 from olserve_core.spellings.words import PADDING
 
-BLANK, SPANS_LINES, BAD_QUOTE = 1, 2, 4
+BLANK, SPANS_LINES, TEXT_AFTER_QUOTE, BAD_QUOTE = 1, 2, 4, 8
 """A bad quote is never closed, or spans lines and has text after it, so it may have swallowed rows."""
 
 _QUOTE, _SPACE, _RETURN, _NEWLINE, _EXTRA = b'" \r\n\xff'
@@ -39,6 +39,15 @@ class Rows:
     def cells(self, row: int, most: int | None = None) -> list[str]:
         spans, data = self.grid.spans[self.grid.firsts[row] :][: self.widths[row]][:most], self.grid.data.data
         return [str(data[start:stop], "utf-8", "replace") for start, stop in spans.tolist()]
+
+    def without_empty_cells(self) -> "Rows":
+        """For columns that are lined up by runs of spaces."""
+        spans = self.grid.spans[: self.widths.sum()]
+        is_filled = spans[:, 0] < spans[:, 1]
+        firsts = np.append(0, is_filled.cumsum())[np.append(0, self.widths.cumsum())].astype(np.int32)
+        return Rows(
+            Grid(self.grid.data, spans[is_filled], firsts[:-1]), np.diff(firsts), self.bounds, self.flags
+        )
 
 
 def room_for(size: int) -> np.ndarray:
@@ -90,6 +99,7 @@ def _split(data: np.ndarray, size: int, delimiter: int, is_last: bool) -> tuple[
                 if broken > opened:
                     flags[row] |= SPANS_LINES | has_tail * BAD_QUOTE
                 if has_tail or n_quotes > 2:
+                    flags[row] |= has_tail * TEXT_AFTER_QUOTE
                     stop = _unquote(data, first, closed, at)
                 n_quotes = 0
             elif at < start:  # the second half of a line end

@@ -23,6 +23,8 @@ FAULTS = {
     "cut inside quotes": ('a,b\n1,"x"\n2,"y', "Line 3 has a quoted cell"),
     "quote that swallows rows": ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 has a quoted cell"),
     "two stray quotes": ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "Line 2 has a quoted cell"),
+    "open quote in the header": ('a,"b\n1,2\n3,4\n', "Line 1 has a quoted cell"),
+    "late short row, old Mac line ends": (MANY.replace("\n", "\r") + "2", "Line 300002 has"),
     "binary": (random.Random(0).randbytes(5000), "Line 1 .*binary"),
     "mixed encodings": (b"a,b\n1,\xc3\xa9\n" + b"1,x\n" * 100_000 + b"2,\xe9\n", "Line 100003 is not utf-8"),
     "empty": ("", "empty"),

@@ -151,6 +151,18 @@ def test_rows_and_names_are_kept(read, text, columns):
     assert read(text).columns == columns
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"zone name" "price"\n"a, b" 1.5\n"c, d" NA\n',
+        '  "zone name"  price  spare\n  "a, b"   1.5  1 \n  "c, d"    NA 22\n',
+        '"zone name" , "price"\r"a, b" , 1.5\r"c, d" , ""\r',
+    ],
+)
+def test_spaces_may_separate_or_pad_quoted_cells(read, text):
+    assert read(text).columns.items() >= {"zone name": ["a, b", "c, d"], "price": [1.5, None]}.items()
+
+
 def test_a_missing_header_is_pointed_out(read):
     assert "header_looks_like_data" in read("1,2\n3,4\n").warnings
 

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from olserve_core.scanning.rows import BAD_QUOTE, BLANK, SPANS_LINES, room_for, split
+from olserve_core.scanning.rows import BAD_QUOTE, BLANK, SPANS_LINES, TEXT_AFTER_QUOTE, room_for, split
 
 
 def rows_of(text, delimiter=",", is_last=True):
@@ -73,4 +73,5 @@ def test_spaces_may_stand_around_a_quoted_cell():
 
 def test_rows_are_flagged():
     rows = rows_of('a,b\n\n ,"\u00a0"\n,日\n"x\ny",1\n"x\ny"z,1\n"open')
-    assert rows.flags.tolist() == [0, BLANK, BLANK, 0, SPANS_LINES, SPANS_LINES | BAD_QUOTE, BAD_QUOTE]
+    swallowing = SPANS_LINES | TEXT_AFTER_QUOTE | BAD_QUOTE
+    assert rows.flags.tolist() == [0, BLANK, BLANK, 0, SPANS_LINES, swallowing, BAD_QUOTE]

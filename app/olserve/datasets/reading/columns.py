@@ -65,7 +65,7 @@ def _convert(source: Source, collectors: dict[str, Collector], overrides: Overri
             return draft.convert(".", _settle_order(name, draft.evidence, file_order))
         return draft.convert(_settle_mark(name, draft.evidence, file_mark, points_are_usual), None)
 
-    names = list(drafts)
+    names = [name for name in collectors if name in drafts]
     typed = dict(zip(names, in_threads(convert, names, n_rows)))
     return {
         name: typed.get(name) or Typed(column.numbers(), Reading(Spelling(column.mark or file_mark or ".")))

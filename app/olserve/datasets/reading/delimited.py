@@ -2,26 +2,27 @@
 
 import codecs
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, is_prose, name_columns
+from olserve.datasets.reading.dialect import Dialect, find_dialect
+from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, name_columns
 from olserve.datasets.reading.source import LONGEST_ROW, Batch, Limits, Source, unreadable
 from olserve.datasets.reading.unpack import BLOCK_BYTES, line_at, not_text
 from olserve.errors import TooLarge
-from olserve_core.scanning.rows import BAD_QUOTE, BLANK, SPANS_LINES, Rows, room_for, split
-
-DELIMITERS = "\t;|,"
-"""In order of precedence: a comma is the likeliest to be part of a value."""
+from olserve_core.scanning.rows import BAD_QUOTE, BLANK, SPANS_LINES, TEXT_AFTER_QUOTE, Rows, room_for
 
 _SAMPLE_BYTES = 2**21
 _BATCH_BYTES, _BATCH_BYTES_PER_COLUMN = 2**21, 2**11
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_QUOTE_FAULT = (
+    "has a quoted cell that does not end at a delimiter, so the file is cut off or has a stray quote. "
+    'Close the cell, and write a quote inside it as "".'
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class _Body:
     """The rows under the header."""
 
     path: Path
-    delimiter: str
+    dialect: Dialect
     names: list[str]
     offset: int
 
@@ -45,22 +46,27 @@ def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Lim
         delimiter, text = delimiter or declared[1].decode(errors="replace"), text[declared.end() :]
     if delimiter and not (len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n\0'):
         raise unreadable(f"{delimiter!r} cannot be the delimiter. Use one ASCII character, or `tab`.")
-    delimiter = delimiter or _find_delimiter(text)
-    top, used = _top(text, delimiter)
+    dialect = find_dialect(text, delimiter)
+    top, used = dialect.first_rows(text)
     limits.check_shape(0, int(top.widths[used].max(initial=0)))
     rows: list[Row] = [()] * (used.max(initial=-1) + 1)
     for row in used:
         rows[row] = top.cells(row)
     position, warnings = find_header(rows)
-    offset = len(sample) - len(text) + int(top.bounds[position + 1])
+    bounds = (top.bounds[: position + 2] + len(sample) - len(text)).tolist()
+    for row in np.flatnonzero(top.flags[: position + 1] & BAD_QUOTE):
+        raise unreadable(f"Line {line_at(path, bounds[row])} {_QUOTE_FAULT}")
+    offset = bounds[-1]
     if offset >= _SAMPLE_BYTES:
         message = f"The header does not end within {_SAMPLE_BYTES:,} bytes. Is this a table?"
         raise TooLarge("too_large", message)
     _check_utf8(path, sample[:offset], is_whole=True)
     header = name_columns(_fit_to_rows(rows[position], rows[position + 1 :]))
-    body = _Body(path, delimiter, header.names, offset)
+    body = _Body(path, dialect, header.names, offset)
     warnings += header.warnings
-    return Source("csv", lambda: _batches(body), warnings, encoding, delimiter, unnamed=header.unnamed)
+    return Source(
+        "csv", lambda: _batches(body), warnings, encoding, dialect.delimiter, unnamed=header.unnamed
+    )
 
 
 def _refuse_binary(start: bytes) -> None:
@@ -76,35 +82,6 @@ def _check_utf8(path: Path, data: bytes | memoryview, is_whole: bool) -> None:
         codecs.utf_8_decode(data, None, is_whole)
     except UnicodeError:
         raise not_text(path, "utf-8") from None
-
-
-def _top(text: bytes, delimiter: str) -> tuple[Rows, np.ndarray]:
-    """The sample's rows, and the positions of the first few that are not blank."""
-    data = room_for(len(text))
-    data.data[: len(text)] = text
-    rows = split(data, len(text), delimiter, is_last=True)
-    return rows, np.flatnonzero(rows.flags & BLANK == 0)[:SAMPLE_ROWS]
-
-
-def _find_delimiter(text: bytes) -> str:
-    """The one that splits the most rows into the same number of cells. The first row counts for more."""
-    scores = {}
-    for delimiter in DELIMITERS:
-        widths = _widths(text, delimiter)
-        for width, count in Counter(widths[:1] + widths).most_common(2):
-            if width > 1 and (width == widths[0] or 3 * count > len(widths)):
-                scores[delimiter] = count + (width == widths[0])
-                break
-    if scores:
-        return max(scores, key=scores.__getitem__)
-    by_spaces = set(_widths(text, " "))
-    return " " if len(by_spaces) == 1 and by_spaces.pop() > 2 else ","
-
-
-def _widths(text: bytes, delimiter: str) -> list[int]:
-    rows, used = _top(text, delimiter)
-    widths = rows.widths[used].tolist()
-    return widths[1:] if len(widths) > 2 and is_prose(rows.cells(0, SAMPLE_ROWS)) else widths
 
 
 def _fit_to_rows(header: Row, rows: list[Row]) -> Row:
@@ -127,7 +104,7 @@ def _batches(body: _Body) -> Iterator[Batch]:
             file.readinto(data.data[:size])
             if data[:size].max() > 127:
                 _check_utf8(body.path, data.data[:size], is_whole=at + size == end)
-            rows = split(data, size, body.delimiter, is_last=at + size == end)
+            rows = body.dialect.split(data, size, is_last=at + size == end)
             if not len(rows.grid):
                 if room >= LONGEST_ROW:
                     fault = f"has a row of over {LONGEST_ROW:,} bytes, or a stray quote."
@@ -142,20 +119,17 @@ def _batches(body: _Body) -> Iterator[Batch]:
 
 def _check(body: _Body, rows: Rows, at: int) -> None:
     """Raise for the first row that is not whole. The rows were read from byte `at` on."""
-    width = len(body.names)
+    width, delimiter = len(body.names), body.dialect.delimiter
     is_ragged = (rows.widths != width) & (rows.flags & BLANK == 0)
-    suspect = BAD_QUOTE | SPANS_LINES if body.delimiter == "\t" else BAD_QUOTE
+    suspect = BAD_QUOTE | SPANS_LINES if delimiter == "\t" else BAD_QUOTE
     for row in np.flatnonzero(is_ragged | (rows.flags & suspect > 0)).tolist():
-        if rows.flags[row] & BAD_QUOTE:
-            fault = (
-                "has a quoted cell that does not end at a delimiter, so the file is cut off or has a stray "
-                'quote. Close the cell, and write a quote inside it as "".'
-            )
+        if rows.flags[row] & BAD_QUOTE or (is_ragged[row] and rows.flags[row] & TEXT_AFTER_QUOTE):
+            fault = _QUOTE_FAULT
         elif is_ragged[row]:
-            start = body.delimiter.join(rows.cells(row, 80))[:80]
+            start = delimiter.join(rows.cells(row, 80))[:80]
             fault = (
                 f"has {rows.widths[row]} cell(s), but the header has {width}: {start!r}. Complete or remove "
-                f"the line, and quote any cell with {body.delimiter!r} in it. "
+                f"the line, and quote any cell with {delimiter!r} in it. "
                 "If that is not the delimiter, set ?delimiter=."
             )
         elif _holds_whole_rows(rows.cells(row)):
