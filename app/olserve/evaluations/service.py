@@ -16,7 +16,7 @@ from olserve_core.prediction.results import Options, none_priced
 from olserve_core.progress import Progress, portion
 from olserve_core.table import as_table
 
-_SMALL_CELLS = 2_000_000
+_SMALL_SECONDS = 0.1
 
 
 def _named(context: Context, request: EvaluationRequest | ScoreRequest) -> tuple[Resource, Resource]:
@@ -25,7 +25,8 @@ def _named(context: Context, request: EvaluationRequest | ScoreRequest) -> tuple
 
 def admit(context: Context, request: EvaluationRequest | ScoreRequest) -> Admission:
     model, dataset = _named(context, request)
-    small = open_dataset(context, dataset).num_rows * open_model(context, model).layout.width < _SMALL_CELLS
+    n_rows, layout = open_dataset(context, dataset).num_rows, open_model(context, model).layout
+    small = n_rows * scoring.row_seconds(layout) < _SMALL_SECONDS
     return Admission(
         request.model_copy(update={"model": model.id, "dataset": dataset.id}), [model.id, dataset.id], small
     )

@@ -140,7 +140,7 @@ def _infer(served: Served, model: Model, body: bytes) -> bytes:
         name: Tensor(name, "FP64", [len(rows)], values.tolist()) for name, values in result.numbers().items()
     }
     tensors |= {
-        name: Tensor(name, "BYTES", [len(rows)], [text or "" for text in texts])
+        name: Tensor(name, "BYTES", [len(rows)], [texts.get(row, "") for row in rows])
         for name, texts in result.notes().items()
     }
     if unknown := [output.name for output in asked.outputs if output.name not in tensors]:

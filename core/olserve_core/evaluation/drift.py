@@ -8,6 +8,7 @@ from olserve_core.design import Blueprint, Input
 from olserve_core.design.factors import label_of
 from olserve_core.fitting.summary import defined
 from olserve_core.limits import MAX_MAGNITUDE
+from olserve_core.parallel import in_threads
 from olserve_core.prediction.cells import FieldReader
 from olserve_core.table import Table
 
@@ -32,7 +33,8 @@ class Drift:
 
 
 def drift_of(blueprint: Blueprint, table: Table) -> tuple[Drift, ...]:
-    found = [_drift(name, known, table) for name, known in blueprint.learned.inputs.items()]
+    inputs = list(blueprint.learned.inputs.items())
+    found = in_threads(lambda index, _: _drift(*inputs[index], table), len(inputs))
     return tuple(sorted(found, key=lambda drift: -abs(drift.shift or 0)))
 
 
@@ -40,15 +42,18 @@ def _drift(name: str, known: Input, table: Table) -> Drift:
     if name not in table:
         return Drift(name, known.missing_share, 1.0, training_mean=known.mean)
     column = table[name]
-    drift = Drift(name, known.missing_share, float(column.missing().mean()), training_mean=known.mean)
+    drift = Drift(
+        name, known.missing_share, np.count_nonzero(column.missing()) / table.n_rows, training_mean=known.mean
+    )
     if known.type == "text" and not known.levels:
         return drift
     values = FieldReader(known).column(column)
     usable = np.abs(values) <= MAX_MAGNITUDE
     if not usable.any():
         return drift
+    counted = values if usable.all() else values[usable]
     if known.levels:
-        shares = np.bincount(values[usable].astype(np.intp), minlength=len(known.levels) + 1) / usable.sum()
+        shares = np.bincount(counted.astype(np.intp), minlength=len(known.levels) + 1) / len(counted)
         new, counts = np.unique(column.values[values == len(known.levels)], return_counts=True)
         commonest = new[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist()
         labels = tuple(
@@ -56,7 +61,7 @@ def _drift(name: str, known: Input, table: Table) -> Drift:
         )
         shift = float(np.abs(shares - [*known.shares, 0]).sum() / 2)
         return replace(drift, shift=round(shift, 4), new_levels=labels, new_level_share=float(shares[-1]))
-    mean = float(values[usable].mean())
+    mean = float(counted.mean())
     return replace(
         drift, mean=mean, shift=defined((mean - (known.mean or 0)) / known.sd) if known.sd else None
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from olserve_core.errors import InputError, Notice, listing
 from olserve_core.evaluation.drift import Drift, drift_of
 from olserve_core.model import Model
 from olserve_core.prediction.cells import require_same_unit
-from olserve_core.prediction.results import Interval, Options, Unknown, none_priced
+from olserve_core.prediction.results import Interval, Options, Predictions, Unknown, none_priced
 from olserve_core.prediction.scoring import predict_in_slices
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Data, Table, as_table
@@ -63,29 +64,34 @@ def evaluate(
         unknown=unknown,
     )
     table = table if given.all() else table.take(np.flatnonzero(given))
-    priced, failures, notes = [], list[Notice](), Counter[str]()
-    for result in predict_in_slices(model, table, options, progress):
-        priced.append(np.array([result.value, result.lower, result.upper]))
-        failures += result.errors.values()
-        notes.update(notice.code for notices in result.warnings.values() for notice in notices)
+    priced, errors, warned = zip(*predict_in_slices(model, table, options, _digest, progress))
+    failures, notes = list(chain(*errors)), sum(warned, Counter[str]())
     value, lower, upper = np.concatenate(priced, axis=1)
-    scored = ~np.isnan(value)
-    if not scored.any():
+    if len(failures) == len(value):
         raise none_priced(failures[0])
-    rows, actual = rows[given][scored], actual[given][scored]
-    metrics = measure(actual, value[scored])
+    if not given.all():
+        rows, actual = rows[given], actual[given]
+    if failures:
+        scored = ~np.isnan(value)
+        rows, actual, value, lower, upper = (each[scored] for each in (rows, actual, value, lower, upper))
+    metrics = measure(actual, value)
     return Evaluation(
         n_obs=len(actual),
-        n_dropped=int((~given).sum()),
+        n_dropped=int(np.count_nonzero(~given)),
         n_failed=len(failures),
         n_reduced=notes["reduced"],
         metrics=metrics,
         interval=options.interval,
         level=level,
-        coverage=float(((lower[scored] <= actual) & (actual <= upper[scored])).mean()),
+        coverage=float(np.count_nonzero((lower <= actual) & (actual <= upper)) / len(actual)),
         drift=drift_of(model.blueprint, table),
         warnings=(*_warnings(model, whole, rows, failures, notes), *metric_warnings(actual, metrics)),
     )
+
+
+def _digest(result: Predictions) -> tuple[np.ndarray, list[Notice], Counter[str]]:
+    notes = Counter(notice.code for notices in result.warnings.values() for notice in notices)
+    return np.array([result.value, result.lower, result.upper]), list(result.errors.values()), notes
 
 
 def _actual(model: Model, table: Table) -> np.ndarray:

@@ -89,8 +89,9 @@ class Solution:
 def solve(gram: Gram, columns: np.ndarray, progress: Progress = silent) -> Solution:
     """Fit on some columns, taken in the order given. Where the Gram is shifted, the first must be 0."""
     low = gram.hi[:0] if gram.lo is None else gram.lo
-    order, hi, lo, limits = _arrange(gram.hi, low, gram.norms, gram.shift, np.asarray(columns, np.intp))
-    size = len(order)
+    size = len(columns) + 1
+    hi, lo = np.zeros((size, size)), np.zeros((size, size))  # NumPy asks for huge pages, and Numba does not
+    order, limits = _arrange(gram.hi, low, gram.norms, gram.shift, np.asarray(columns, np.intp), hi, lo)
     for start in range(0, size, _PANEL):
         progress(1 - (1 - start / size) ** 3)
         stop = min(start + _PANEL, size)
@@ -120,26 +121,33 @@ def inflation_of(inverse: np.ndarray, norms: np.ndarray) -> float:
 
 @njit(cache=True, nogil=True)
 def _arrange(
-    all_hi: np.ndarray, all_lo: np.ndarray, norms: np.ndarray, shift: np.ndarray, columns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The columns and the response, the upper triangle of their products, and each one's limits.
+    all_hi: np.ndarray,
+    all_lo: np.ndarray,
+    norms: np.ndarray,
+    shift: np.ndarray,
+    columns: np.ndarray,
+    hi: np.ndarray,
+    lo: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and the response, and each one's limits. The upper triangle of their products is copied.
 
     A plain Gram has an empty `all_lo`.
     """
-    size, precise = len(columns) + 1, len(all_lo) > 0
+    size, precise = len(hi), len(all_lo) > 0
     order, limits = np.full(size, len(all_hi) - 1), np.empty((3, size))
-    hi, lo = np.zeros((size, size)), np.zeros((size, size))
     for i in range(size - 1):
         order[i] = columns[i]
     for i, column in enumerate(order):
         for j in range(i, size):
-            hi[i, j], lo[i, j] = all_hi[column, order[j]], all_lo[column, order[j]] if precise else 0.0
+            hi[i, j] = all_hi[column, order[j]]
+        for j in range(i, size if precise else 0):
+            lo[i, j] = all_lo[column, order[j]]
         limits[_NORM, i] = norm = norms[column]
         limits[_FLOOR, i] = (
             norm * (ALIAS_TOLERANCE if precise else _ROUGH_TOLERANCE) ** 2 if i < size - 1 else 0.0
         )
         limits[_ROUNDING, i] = _INPUT_ROUNDING * np.sqrt(norm + all_hi[0, 0] * shift[column] ** 2)
-    return order, hi, lo, limits
+    return order, limits
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

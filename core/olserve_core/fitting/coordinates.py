@@ -40,10 +40,7 @@ class Coordinates:
 
     def _keep_codes(self, solution: Solution, dense: np.ndarray) -> None:
         """Keep the factors as codes, unless they are so collinear among themselves that digits would go."""
-        axes = np.linalg.qr(solution.inverse[dense].T)[0]
-        rotation = solution.inverse @ axes
-        rest = solution.inverse - rotation @ axes.T
-        rest[dense] = 0
+        axes, rotation, rest = set_apart(solution.inverse, dense)
         inflation = inflation_of(rest, solution.gram.norms)
         if inflation < (1e6 if solution.rank <= 500 else 1e8):
             self._rotation, self._to_q = rotation, np.vstack([axes.T, rest])
@@ -110,6 +107,15 @@ class Coordinates:
             return total
         total[:k, k:] = total[k:, :k].T
         return self._to_q.T @ (total @ self._to_q)
+
+
+def set_apart(root: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Orthonormal axes that span some rows of a matrix, all its rows on those axes, and what is left."""
+    axes = np.linalg.qr(root[rows].T)[0]
+    rotation = root @ axes
+    rest = root - rotation @ axes.T
+    rest[rows] = 0
+    return axes, rotation, rest
 
 
 def project(design: Design, solution: Solution, columns: np.ndarray) -> np.ndarray:

@@ -80,7 +80,8 @@ def coefficient_table(
     estimates = solution.estimates
     estimates[solution.aliased] = np.nan
     with np.errstate(all="ignore"):
-        errors = np.linalg.norm(solution.unshift(covariance.root), axis=1) + 0 * estimates
+        root = solution.unshift(covariance.root)
+        errors = np.sqrt(np.einsum("ij,ij->i", root, root)) + 0 * estimates
         t_values = np.where(errors > 0, estimates / errors, np.nan)
     p_values = 2 * special.stdtr(solution.df_residual, -np.abs(t_values))
     margins = errors * t_quantile(level, solution.df_residual)

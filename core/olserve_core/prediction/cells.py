@@ -72,7 +72,10 @@ class FieldReader(dict[str, float]):
 
     def column(self, column: Column) -> np.ndarray:
         if column.type == self.known.type != "text":
-            return np.where(column.values == ABSENT, INVALID, column.values)
+            infinite = column.values == ABSENT
+            return np.where(infinite, INVALID, column.values) if infinite.any() else column.values
+        if column.type == "text" and column.levels == self.known.levels:
+            return np.where(column.values < 0, nan, column.values)
         return _converted(column, self.read)
 
 

@@ -89,14 +89,17 @@ class Predictions:
         names = ("value", "lower", "upper", "mean", "linear")
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
-    def notes(self) -> dict[str, list[str | None]]:
-        """Warnings and errors as two columns of text, None where a row has none."""
-        notes: dict[str, list] = {name: [None] * len(self.value) for name in ("warnings", "error")}
-        for row, notices in self.warnings.items():
-            notes["warnings"][row] = " ".join(f"{notice.code}: {notice.message}" for notice in notices)
-        for row, error in self.errors.items():
-            notes["warnings"][row], notes["error"][row] = None, f"{error.code}: {error.message}"
-        return notes
+    def notes(self) -> dict[str, dict[int, str]]:
+        """Warnings and errors as text, for the rows that have them."""
+        warnings = {
+            row: " ".join(f"{notice.code}: {notice.message}" for notice in notices)
+            for row, notices in self.warnings.items()
+            if row not in self.errors
+        }
+        return {
+            "warnings": warnings,
+            "error": {row: f"{e.code}: {e.message}" for row, e in self.errors.items()},
+        }
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd

@@ -9,12 +9,16 @@ from numba import njit
 from olserve_core.design import Layout, TermColumns
 from olserve_core.design.layout import inputs_of
 from olserve_core.fitting import Solution
+from olserve_core.fitting.coordinates import set_apart
 from olserve_core.limits import MAX_MAGNITUDE
+from olserve_core.parallel import single_threaded_blas
 
 UNKNOWN, OUT_OF_RANGE, HIGH_LEVERAGE, NOT_ESTIMABLE, NEGATIVE = 1, 2, 4, 8, 16
 LINEAR, LOWER, UPPER, FLAGS = range(4)
 
 _BLOCK, _TILE = 1000, 16
+_MANY_DENSE, _WIDE_FACTOR = 16, 64
+_NO_HEAD = np.empty((0, 0))
 _DEPENDENCY_TOLERANCE = 1e-6
 
 
@@ -22,7 +26,8 @@ class Scorer:
     """Holds `matrix`, whose product with a shifted design row gives all that a prediction needs.
 
     Its columns are R⁻¹ (for the leverage), the null vectors (for estimability), a robust covariance's root,
-    the coefficients, and last, for explanations, the coefficients split by input column.
+    the coefficients, and last, for explanations, the coefficients split by input column. The two roots
+    count only by the length of that product, so they may be narrowed.
     """
 
     def __init__(
@@ -42,12 +47,19 @@ class Scorer:
         spread = np.sqrt(gram.norms[aliased] / gram.hi[0, 0])
         units = np.where(spread > 0, spread, 1e-3 * np.maximum(np.abs(gram.shift[aliased]), 1))
         root = np.empty((layout.width, 0)) if robust_root is None else robust_root
-        parts = [solution.inverse, solution.null_vectors / units, root, solution.coefficients[:, None]]
+        inverse = _narrowed(solution.inverse, layout, terms)
+        parts = [
+            inverse,
+            solution.null_vectors / units,
+            _narrowed(root, layout, terms),
+            solution.coefficients[:, None],
+        ]
         self._matrix = np.ascontiguousarray(np.hstack(parts))
         self.has_errors = bool(np.isfinite(self.sigma) and np.isfinite(root).all())
         # Row j of R⁻¹ is zero before `starts[j]`. A column outside the fit starts nowhere, so it may be NaN.
         starts = np.full(layout.width, 1 << 30)
-        starts[aliased], starts[solution.kept] = solution.rank, np.arange(solution.rank)
+        starts[aliased] = inverse.shape[1]
+        starts[solution.kept] = np.arange(solution.rank) if inverse is solution.inverse else 0
         used = {node.text for term in terms for node in term.term.variables}
         checked = program.locate(step for v in layout.variables if v.node.text in used for step in v.steps)
         inputs = [layout.blueprint.learned.inputs[feed.column] for feed in program.feeds]
@@ -56,6 +68,7 @@ class Scorer:
         self.ranges[[known.type == "boolean" for known in inputs], :2] = np.nan
         self.ranges[[feed.column not in self.inputs for feed in program.feeds]] = np.nan
         sizes = np.cumsum([part.shape[1] for part in parts[:3]])
+        self._dense, self._n_checks = layout.dense[starts[layout.dense[:, 1]] < layout.width].T, int(sizes[2])
         levels = np.array([gram.shift[-1], leverage_limit, floor])
         self._fixed: tuple = (
             layout.dense,
@@ -70,7 +83,7 @@ class Scorer:
 
     @property
     def n_bytes(self) -> int:
-        return 4 * self._matrix.nbytes
+        return 2 * (self._matrix.nbytes + self.solution.inverse.nbytes)
 
     def score(self, feeds: np.ndarray, scale: float, noise: float) -> tuple[np.ndarray, int]:
         """The rows LINEAR, LOWER, UPPER and FLAGS, and how many columns have a flag.
@@ -85,8 +98,19 @@ class Scorer:
         out, n_flagged = np.empty((n_outputs, len(feeds))), 0
         for first in range(0, len(feeds), _BLOCK):
             registers = self._execute(feeds[first : first + _BLOCK])
-            n_flagged += _score(registers, first, matrix, out, *(self._fixed + interval))
+            head = self._head(registers) if len(feeds) >= _TILE else _NO_HEAD
+            n_flagged += _score(registers, first, head, matrix, out, *(self._fixed + interval))
         return out, n_flagged
+
+    def _head(self, x: np.ndarray) -> np.ndarray:
+        """Many dense columns' part of the products, by BLAS. The value is not among them, so that it is
+        the same to the last digit in any batch."""
+        registers, columns = self._dense
+        if len(columns) < _MANY_DENSE:
+            return _NO_HEAD
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            shifted = x[registers] - self.solution.gram.shift[columns, None]
+            return shifted.T @ self._matrix[columns, : self._n_checks]
 
     @cached_property
     def base(self) -> float:
@@ -112,10 +136,26 @@ class Scorer:
         return np.hstack([self._matrix, split]), self.solution.gram.means @ split
 
 
+def _narrowed(root: np.ndarray, layout: Layout, terms: Sequence[TermColumns]) -> np.ndarray:
+    """A matrix whose product with any design row is as long as the root's, and narrow despite a wide factor.
+
+    A row has one entry in that factor, so of what lies outside the other columns' span, only lengths count.
+    """
+    if root.shape[1] < _WIDE_FACTOR or not terms:
+        return root
+    wide = max(terms, key=lambda term: len(term.columns)).columns
+    others = np.setdiff1d(layout.columns_of(terms), wide)
+    if 4 * len(others) > root.shape[1] or np.isin(layout.sparse[:, 2], wide).sum() != 1:
+        return root
+    _, rotation, rest = set_apart(root, others)
+    return np.column_stack([rotation, np.sqrt(np.einsum("ij,ij->i", rest, rest))])
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _score(
     x: np.ndarray,
     first: int,
+    head: np.ndarray,
     matrix: np.ndarray,
     out: np.ndarray,
     dense: np.ndarray,
@@ -135,7 +175,7 @@ def _score(
     for r in range(x.shape[1]):
         t, flags, row = r % _TILE, 0, first + r
         if t == 0:
-            _multiply(x, r, matrix, dense, sparse, shift, starts, products)
+            _multiply(x, r, head, matrix, dense, sparse, shift, starts, products)
         for feed in range(len(ranges)):
             flags |= UNKNOWN * (abs(x[feed, r]) * ranges[feed, 2] > MAX_MAGNITUDE)
             flags |= OUT_OF_RANGE * ((x[feed, r] < ranges[feed, 0]) | (x[feed, r] > ranges[feed, 1]))
@@ -158,6 +198,7 @@ def _score(
 def _multiply(
     x: np.ndarray,
     first: int,
+    head: np.ndarray,
     matrix: np.ndarray,
     dense: np.ndarray,
     sparse: np.ndarray,
@@ -165,10 +206,18 @@ def _multiply(
     starts: np.ndarray,
     products: np.ndarray,
 ) -> None:
-    """The products of a tile of design rows with the matrix, each row of which is read once for the tile."""
+    """The products of a tile of design rows with the matrix, each row of which is read once for the tile.
+
+    The dense columns' part of the first products may be given, as `head`.
+    """
+    n = min(len(products), x.shape[1] - first)
     products[:] = 0.0
+    for t in range(n):
+        for j in range(head.shape[1]):
+            products[t, j] = head[first + t, j]
     for slot in range(len(dense) + len(sparse)):
-        for t in range(min(len(products), x.shape[1] - first)):
+        done = head.shape[1] if slot < len(dense) else 0
+        for t in range(n):
             if slot < len(dense):
                 column = dense[slot, 1]
                 value = x[dense[slot, 0], first + t] - shift[column]
@@ -179,8 +228,9 @@ def _multiply(
                     (sparse[s, 2] + int(offset), x[sparse[s, 0], first + t]) if offset >= 0 else (0, 0.0)
                 )
             if value != 0:
-                for step in range(matrix.shape[1] - starts[column]):
-                    at = np.uint64(starts[column] + step)
+                start = max(starts[column], done)
+                for step in range(matrix.shape[1] - start):
+                    at = np.uint64(start + step)
                     products[t, at] += value * matrix[np.uint64(column), at]
 
 

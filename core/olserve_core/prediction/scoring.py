@@ -1,42 +1,60 @@
 """Pricing every row of a table, a slice at a time so that memory does not grow with its length."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from math import ceil
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from olserve_core.design import Layout
 from olserve_core.model import Model
+from olserve_core.parallel import in_threads
 from olserve_core.prediction.results import Options, Predictions
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Table
 
-_SLICE_CELLS = 1 << 21
+T = TypeVar("T")
+
+_SLICE_SECONDS = 0.01
+_LEAST_ROWS, _MOST_PRODUCTS = 2000, 1e10
+"""A slice has a cost for each column, and must end soon enough to report progress."""
+
+
+def row_seconds(layout: Layout) -> float:
+    """A guess at pricing one row that draws no warning."""
+    return 1e-7 + 1e-8 * layout.program.width + 5e-11 * len(layout.dense) * layout.width
 
 
 def predict_in_slices(
-    model: Model, table: Table, options: Options, progress: Progress = silent
-) -> Iterator[Predictions]:
+    model: Model,
+    table: Table,
+    options: Options,
+    keep: Callable[[Predictions], T],
+    progress: Progress = silent,
+) -> list[T]:
+    """What is to `keep` of each slice's results, in row order."""
     predictor, layout = model.predictor, model.layout
-    size = max(_SLICE_CELLS // max(layout.program.width, len(layout.dense) * layout.width // 64), 256)
-    for start in range(0, max(table.n_rows, 1), size):
-        progress(start / max(table.n_rows, 1))
-        yield predictor.predict(predictor.reader.table(table.take(slice(start, start + size))), options)
+    least = min(_LEAST_ROWS, _MOST_PRODUCTS / (len(layout.dense) * layout.width))
+    size = int(max(_SLICE_SECONDS / row_seconds(layout), least))
+
+    def price(index: int, _: Progress) -> T:
+        cells = predictor.reader.table(table.take(slice(index * size, (index + 1) * size)))
+        return keep(predictor.predict(cells, options))
+
+    return in_threads(price, ceil(table.n_rows / size) or 1, progress)
 
 
 def score(model: Model, table: Table, options: Options, progress: Progress = silent) -> pa.Table:
     """The results as columns, named as in a prediction."""
-    slices = []
-    for result in predict_in_slices(model, table, options, progress):
-        numbers = {
-            name: pa.array(values, mask=~np.isfinite(values)) for name, values in result.numbers().items()
-        }
-        slices.append(
-            pa.table(
-                numbers
-                | {
-                    name: pa.array(texts, pa.string()).dictionary_encode()
-                    for name, texts in result.notes().items()
-                }
-            )
-        )
-    return pa.concat_tables(slices)
+    return pa.concat_tables(predict_in_slices(model, table, options, _as_columns, progress))
+
+
+def _as_columns(result: Predictions) -> pa.Table:
+    columns = {name: pa.array(values, mask=~np.isfinite(values)) for name, values in result.numbers().items()}
+    for name, by_row in result.notes().items():
+        texts = pa.array(list(by_row.values()), pa.string()).dictionary_encode()
+        codes = np.full(len(result.value), -1, np.int32)
+        codes[list(by_row)] = texts.indices.to_numpy()
+        columns[name] = pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), texts.dictionary)
+    return pa.table(columns)

@@ -17,8 +17,9 @@ from olserve_core.selection import walking
 from olserve_core.selection.criteria import TIE, Yardstick, yardstick
 from olserve_core.selection.row_criteria import Judge
 from olserve_core.selection.search import Search
-from olserve_core.selection.subspace import Space, unit_scales
-from olserve_core.selection.walking import DOUBT, RANK, STEPS, Rules, Walk
+from olserve_core.selection.subspace import Space
+from olserve_core.selection.walkers import Walker, walker_for, wide_factor
+from olserve_core.selection.walking import DOUBT, STEPS, Rules, Walk
 
 _BUDGET = 100_000_000
 _MOST_REFIT_COLUMNS = 200
@@ -47,6 +48,9 @@ def rules_of(search: Search, n: int, adds: bool, drops: bool, exhaust: bool = Fa
 def walk_quickly(search: Search, gram: Gram, progress: Progress) -> np.ndarray:
     """Which terms the strategy ends with."""
     rules, start = _plan(search, gram)
+    if wide_factor(search, gram) is not None:
+        *_, end = _positions(search, gram, rules, start, None, progress)
+        return end.inside
     stick = yardstick(search.strategy.criterion, search, gram)
     walk, _ = run(search, gram, rules, stick, start, _can_refit(search, gram), progress)
     if not (walk.counts[DOUBT] and _can_refit(search, gram)):
@@ -70,7 +74,7 @@ def run(
     progress: Progress,
 ) -> tuple[Walk, np.ndarray]:
     """The walk's end, and each step's term, size and RSS."""
-    walk, log, waiting = _begin(search, gram, rules), np.empty((_most_steps(start), 3)), start.copy()
+    walk, log, waiting = Walker(search, gram, rules).walk, np.empty((_most_steps(start), 3)), start.copy()
     while walking.advance(walk, rules, stick, waiting, careful, log, _BUDGET) == walking.PAUSED:
         progress(min(walk.counts[STEPS] / len(start), 1))
     return walk, log[: walk.counts[STEPS]]
@@ -88,23 +92,6 @@ def _plan(search: Search, gram: Gram) -> tuple[Rules, np.ndarray]:
     return rules, search.keep | (method == "backward")
 
 
-def _begin(search: Search, gram: Gram, rules: Rules) -> Walk:
-    p, widest = len(search.columns), search.widest
-    walk = Walk(
-        gram=np.ascontiguousarray(gram.hi),
-        columns=search.columns,
-        scales=unit_scales(gram)[search.columns],
-        factor=np.empty((min(p, gram.n), 2 * p if rules.drops else p)),
-        within=np.empty((p, widest)),
-        with_y=np.empty(p),
-        status=np.zeros(p, np.int8),
-        inside=np.zeros(len(search.keep), bool),
-        counts=np.zeros(3, np.int64),
-    )
-    walking.begin(walk, rules)
-    return walk
-
-
 def _positions(
     search: Search,
     gram: Gram,
@@ -115,10 +102,10 @@ def _positions(
     refit: bool = False,
 ) -> Iterator[Position]:
     stick = yardstick(search.strategy.criterion, search, gram)
-    walk, inside = _begin(search, gram, rules), start.copy()
+    walker, inside = walker_for(search, gram, rules), start.copy()
     for t in np.flatnonzero(start).tolist():
         progress(0)
-        walking.move(walk, rules, t)
+        walker.move(t)
     space = None
     for step in range(_most_steps(start) + 1):
 
@@ -127,13 +114,10 @@ def _positions(
 
         report()
         allowed = walking.open_moves(rules, inside)
-        moves, df, after = np.flatnonzero(allowed), np.zeros(len(inside), np.int64), np.zeros(len(inside))
+        moves, df, after = allowed.nonzero()[0], np.zeros(len(inside), np.int64), np.zeros(len(inside))
         if not refit:
-            size, rss = (
-                int(walk.counts[RANK]) - search.intercept,
-                walking.price(walk, rules, allowed, df, after),
-            )
-            refit = bool(walk.counts[DOUBT]) and _can_refit(search, gram)
+            size, rss = walker.rank - search.intercept, walker.price(allowed, df, after)
+            refit = walker.in_doubt and _can_refit(search, gram)
         if refit or judge:
             space = space or Space.of(search, gram, report)
             current = np.flatnonzero(inside).tolist()
@@ -161,7 +145,7 @@ def _positions(
             return
         inside[t] = not inside[t]
         if not refit:
-            walking.move(walk, rules, t)
+            walker.move(t)
 
 
 def _can_refit(search: Search, gram: Gram) -> bool:

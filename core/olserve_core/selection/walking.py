@@ -14,7 +14,7 @@ from olserve_core.selection.criteria import TIE, Yardstick, score
 from olserve_core.selection.kernels import helper, kernel, routine
 from olserve_core.selection.subspace import dot, orthonormalize, square
 
-_ALIASED = 1e-10
+LEAST_SHARE = 1e-10
 """The least share of a column's sum of squares that plain cross-products can be trusted to resolve."""
 _DOUBTFUL = (5e-15, 1e-8)
 """Shares too large to be an exact dependency's rounding, and too small to leave eight digits."""
@@ -87,7 +87,7 @@ def _take(walk: Walk, rules: Rules, j: int) -> None:
     for k in range(rank):
         pivot -= z[k, j] * z[k, j]
     walk.counts[DOUBT] |= _is_doubtful(pivot)
-    if pivot < _ALIASED or rank == len(z):
+    if pivot < LEAST_SHARE or rank == len(z):
         walk.status[j] = ALIASED
         return
     for i in range(z.shape[1]):
@@ -196,7 +196,7 @@ def price(walk: Walk, rules: Rules, allowed: np.ndarray, df: np.ndarray, rss: np
             for j in range(width):  # Cholesky of the term's residuals, with the response as the last row
                 pivot = within[first + j, j] - dot(a, j, a, j, j)
                 doubt |= _is_doubtful(pivot)
-                shrink = 0.0 if pivot < _ALIASED else 1 / np.sqrt(pivot)
+                shrink = 0.0 if pivot < LEAST_SHARE else 1 / np.sqrt(pivot)
                 for i in range(j + 1, width + 1):
                     entry = within[first + i, j] if i < width else with_y[first + j]
                     a[i, j] = (entry - dot(a, i, a, j, j)) * shrink
@@ -218,7 +218,7 @@ def price(walk: Walk, rules: Rules, allowed: np.ndarray, df: np.ndarray, rss: np
                 for i in range(n_watched):
                     for j in range(0 if first <= watched[i] < first + width else used):
                         freed[i, j] = dot(targets, i, x, j, rank)
-                change = orthonormalize(freed, 0, n_watched - 1, n_watched, _ALIASED**0.5, r) - used
+                change = orthonormalize(freed, 0, n_watched - 1, n_watched, LEAST_SHARE**0.5, r) - used
                 gain = -square(freed, n_watched - 1)
         df[t], rss[t] = change, max(with_y[-1] - gain, 0.0) * unit
         doubt |= with_y[-1] - gain < _DOUBTFUL[1]

@@ -63,7 +63,7 @@ def pool(
 ) -> np.ndarray:
     """As `score`, from each row's sums of its predictions and their errors, over some `times` or none."""
     percentages = np.empty(len(actual))
-    actual, predicted = np.ascontiguousarray(actual, float), np.ascontiguousarray(predicted, float)
+    actual, predicted = _plain(actual), _plain(predicted)
     scores, n_counted = _pool(actual, predicted, times, absolute, squared, percentages)
     scores[MDAPE] = _median(percentages[:n_counted])
     return scores
@@ -131,6 +131,11 @@ def metric_warnings(actual: np.ndarray, metrics: Metrics) -> Iterator[Notice]:
         yield Notice("unbounded_prediction", message)
     elif metrics.r_squared is None:
         yield Notice("constant_response", "The response is constant in the scored rows, so R² is undefined.")
+
+
+def _plain(values: np.ndarray) -> np.ndarray:
+    """As the one kind of array that the kernel is compiled for."""
+    return np.ascontiguousarray(values, float) if values.flags.writeable else np.array(values, float)
 
 
 def _median(values: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 import pytest
 
+from olserve_core.validation.study import Plan
 from tests.core.validation.refits import listings
 from tests.tables import flats
 
@@ -71,7 +72,9 @@ def test_backward_selection_seldom_finds_the_true_model_of_body_fat(client, text
     assert errors[0] < errors[1]
 
 
-def test_a_worker_gives_the_result_that_the_request_gives(client):
+@pytest.mark.parametrize("is_spread", [False, True])
+def test_a_worker_gives_the_result_that_the_request_gives(client, monkeypatch, is_spread):
+    monkeypatch.setattr(Plan, "of", lambda n_tasks, *_: Plan(n_tasks, min(n_tasks, 3), 0, is_spread))
     csv = listings(0).to_csv(index=False)
     models = fit(client, csv, "log(y) ~ a + f", "y ~ a")
     for kind, body in [

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy import stats
 
 from olserve_core import fit
 from olserve_core.prediction.results import Options
@@ -223,3 +224,27 @@ def test_an_interval_for_an_untypical_weight_says_so():
     result = fit("price ~ area", flats(w=1000), weights="w").predict(flats()[:1], interval="prediction")
 
     assert result.warnings[0][0].code == "unit_weight"
+
+
+@pytest.mark.parametrize("covariance", ["classical", "HC0"])
+@pytest.mark.parametrize(("n_numbers", "n_levels"), [(30, 5), (3, 90), (20, 120)])
+def test_wide_models_have_the_intervals_of_plain_algebra_in_any_batch(n_numbers, n_levels, covariance):
+    random, n = np.random.default_rng(0), 900
+    data = pd.DataFrame(random.normal(3, 1, (n, n_numbers))).add_prefix("x")
+    data = data.assign(f=(np.arange(n) % n_levels).astype(str), g=random.choice(list("abcde"), n))
+    x, y = (
+        np.column_stack([np.ones(n), pd.get_dummies(data, drop_first=True)]).astype(float),
+        random.random(n),
+    )
+    hat = x @ np.linalg.pinv(x)
+    squares, df = (y - hat @ y) ** 2, n - x.shape[1]
+    variances = hat**2 @ (squares if covariance == "HC0" else np.full(n, squares.sum() / df))
+
+    model = fit("y ~ .", data.assign(y=y), covariance=covariance)
+    batch, alone = (model.predict(rows, interval="confidence") for rows in (data, data[:1]))
+
+    assert batch.value.to_numpy() == approx(hat @ y, rel=1e-10)
+    assert (batch.upper - batch.value).to_numpy() == approx(
+        stats.t.isf(0.025, df) * variances**0.5, rel=1e-10
+    )
+    assert (alone.value[0], alone.upper[0]) == (batch.value[0], approx(batch.upper[0], rel=1e-12))

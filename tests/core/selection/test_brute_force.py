@@ -6,7 +6,7 @@ import pytest
 from olserve_core.design import prepare
 from olserve_core.fitting import cross_products
 from olserve_core.progress import silent
-from olserve_core.selection import Search, Strategy, choose
+from olserve_core.selection import Search, Strategy, choose, walkers
 from olserve_core.selection.row_criteria import judge_for
 from olserve_core.selection.stepwise import steps
 from olserve_core.selection.subsets import rank_subsets
@@ -49,8 +49,11 @@ def test_exact_searches_equal_brute_force(seed):
     )
 
 
+@pytest.mark.parametrize("absorbing", [False, True])
 @pytest.mark.parametrize("seed", range(60))
-def test_each_step_takes_the_best_move_that_refitting_finds(seed):
+def test_each_step_takes_the_best_move_that_refitting_finds(seed, absorbing, monkeypatch):
+    if absorbing:
+        monkeypatch.setattr(walkers, "_WIDE_TERM", 1)
     rng, problem, design, gram, keep, kept, max_size = setting(1000 + seed, 10)
     method, criterion = (
         ("forward", "backward", "stepwise")[seed % 3],

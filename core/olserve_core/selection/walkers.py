@@ -1,0 +1,110 @@
+"""The current model of a stepwise path, which takes moves and prices those that are open."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from olserve_core.fitting import Gram
+from olserve_core.selection import walking
+from olserve_core.selection.search import Search
+from olserve_core.selection.subspace import unit_scales
+from olserve_core.selection.walking import DOUBT, LEAST_SHARE, RANK, Rules, Walk
+
+_WIDE_TERM = 200
+
+
+class Walker:
+    """It starts at the model with no terms."""
+
+    def __init__(self, search: Search, gram: Gram, rules: Rules) -> None:
+        p = len(search.columns)
+        self._rules = rules
+        self.walk = Walk(
+            gram=np.ascontiguousarray(gram.hi),
+            columns=search.columns,
+            scales=unit_scales(gram)[search.columns],
+            factor=np.empty((min(p, gram.n), 2 * p if rules.drops else p)),
+            within=np.empty((p, search.widest)),
+            with_y=np.empty(p),
+            status=np.zeros(p, np.int8),
+            inside=np.zeros(len(search.keep), bool),
+            counts=np.zeros(3, np.int64),
+        )
+        walking.begin(self.walk, rules)
+
+    @property
+    def rank(self) -> int:
+        return int(self.walk.counts[RANK])
+
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self.walk.counts[DOUBT])
+
+    def move(self, t: int) -> None:
+        walking.move(self.walk, self._rules, t)
+
+    def price(self, allowed: np.ndarray, df: np.ndarray, rss: np.ndarray) -> float:
+        """Fill in each allowed move's change in rank and the RSS after it. Returns the present RSS."""
+        return walking.price(self.walk, self._rules, allowed, df, rss)
+
+
+class AbsorbingWalker:
+    """For a scope with a wide factor, whose own move would cost the cube of its levels at every step.
+
+    Its columns are orthogonal to each other, so it is cheap to take out of all the others. One walker goes
+    over the other columns as they are, one over what is left of them, and the factor's move changes walkers.
+    """
+
+    def __init__(self, search: Search, gram: Gram, rules: Rules, term: int) -> None:
+        start, stop = search.edges[term : term + 2]
+        own, others = search.columns[start:stop], np.delete(search.columns, slice(start, stop))
+        own = own[gram.hi[own, own] > LEAST_SHARE * gram.norms[own]]
+        plain = replace(gram, lo=None).take(others)
+        links = gram.hi[own[:, None], others] / np.sqrt(gram.hi[own, own])[:, None]
+        left = replace(plain, hi=plain.hi - links.T @ links, n=gram.n - len(own))
+        edges = search.edges - (stop - start) * (np.arange(len(search.edges)) > term)
+        narrow = replace(search, columns=np.arange(len(others)), edges=edges)
+        self._walkers = [Walker(narrow, each, rules._replace(edges=edges)) for each in (plain, left)]
+        self._term, self._own_rank, self._is_in = term, len(own), False
+
+    @property
+    def rank(self) -> int:
+        return self._rank(self._is_in)
+
+    @property
+    def in_doubt(self) -> bool:
+        return any(walker.in_doubt for walker in self._walkers)
+
+    def move(self, t: int) -> None:
+        if t == self._term:
+            self._is_in = not self._is_in
+        else:
+            for walker in self._walkers:
+                walker.move(t)
+
+    def price(self, allowed: np.ndarray, df: np.ndarray, rss: np.ndarray) -> float:
+        term, is_in = self._term, self._is_in
+        current = self._walkers[is_in].price(allowed & (np.arange(len(allowed)) != term), df, rss)
+        if allowed[term]:
+            rss[term] = self._walkers[not is_in].price(np.zeros_like(allowed), df, rss)
+            df[term] = self._rank(not is_in) - self._rank(is_in)
+        return current
+
+    def _rank(self, is_in: bool) -> int:
+        return self._walkers[is_in].rank + is_in * self._own_rank
+
+
+def wide_factor(search: Search, gram: Gram) -> int | None:
+    """The widest term, if it is wide and no row is in two of its columns."""
+    if search.widest < _WIDE_TERM:
+        return None
+    term = int(np.diff(search.edges).argmax())
+    own = search.columns[search.edges[term] : search.edges[term + 1]]
+    block = gram.hi[own[0] : own[-1] + 1, own[0] : own[-1] + 1]
+    is_diagonal = np.count_nonzero(block) == np.count_nonzero(block.diagonal())
+    return term if is_diagonal else None
+
+
+def walker_for(search: Search, gram: Gram, rules: Rules) -> Walker | AbsorbingWalker:
+    term = wide_factor(search, gram)
+    return Walker(search, gram, rules) if term is None else AbsorbingWalker(search, gram, rules, term)
