@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import Request, Response
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from olserve.feature import Feature
-from olserve.predictions.schemas import decode
+from olserve.predictions.decoding import check_size, decode_column, release
 from olserve.predictions.service import Directory, Served
-from olserve.web.routing import AppContext, api_router, context_of, json_reply
+from olserve.web.routing import AppContext, api_router, context_of, decode_json, json_reply
 from olserve.web.status import ready
 from olserve.web.threads import compute
 from olserve_core import InputError, Model
@@ -46,6 +46,16 @@ class InferenceRequest(Struct):
     outputs: list[RequestedOutput] = []
 
 
+class _RawTensor(TensorMetadata):
+    data: Raw
+
+
+class _Outline(InferenceRequest):
+    """Each tensor is decoded by itself, so that a large request lets others through."""
+
+    inputs: list[_RawTensor]  # type: ignore[assignment]
+
+
 class InferenceResponse(Struct, omit_defaults=True):
     """A row that failed has null numbers and a message in the `error` tensor."""
 
@@ -75,7 +85,7 @@ _REFERENCES, _SCHEMAS = msgspec.json.schema_components(
 _REQUEST, _RESPONSE, _METADATA, _READY = (
     {"content": {"application/json": {"schema": ref}}} for ref in _REFERENCES
 )
-_decoder = msgspec.json.Decoder(InferenceRequest)
+_decoder = msgspec.json.Decoder(_Outline)
 
 router = api_router("open inference protocol")
 FEATURE = Feature(router, schemas=_SCHEMAS)
@@ -128,11 +138,13 @@ async def infer(request: Request) -> Response:
 
 
 def _infer(served: Served, model: Model, body: bytes) -> bytes:
-    asked: InferenceRequest = decode(body, _decoder)
+    check_size(body)
+    asked: _Outline = decode_json(body, _decoder)
     columns = {tensor.name: _column(tensor) for tensor in asked.inputs}
     if len(columns) < len(asked.inputs):
         raise InputError("invalid_request", "Two input tensors have the same name.")
     result = served.predict(model, asked.parameters, columns)
+    release(columns)
     rows = range(len(result.value))
     if result.errors and len(result.errors) == len(rows):
         raise none_priced(result.errors[0])
@@ -153,11 +165,10 @@ def _infer(served: Served, model: Model, body: bytes) -> bytes:
     return msgspec.json.encode(InferenceResponse(name, "".join(versions), outputs, asked.id))
 
 
-def _column(tensor: Tensor) -> list[object]:
-    data = [
-        cell[0] if len(tensor.shape) == 2 and isinstance(cell, list) and len(cell) == 1 else cell
-        for cell in tensor.data
-    ]
+def _column(tensor: _RawTensor) -> list[object]:
+    data = decode_column(tensor.name, tensor.data)
+    if len(tensor.shape) == 2:
+        data = [cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for cell in data]
     if len(tensor.shape) > 2 or prod(tensor.shape) != len(data) or prod(tensor.shape[1:]) != 1:
         message = f"Input '{tensor.name[:100]}' must be one column, of shape [n] or [n, 1], with n values."
         raise InputError("invalid_request", message)

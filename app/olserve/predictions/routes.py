@@ -6,7 +6,8 @@ from starlette.concurrency import run_in_threadpool
 
 from olserve.errors import problem
 from olserve.feature import Feature
-from olserve.predictions.schemas import PredictReply, PredictRequest, decode_request
+from olserve.predictions.decoding import decode_request, release
+from olserve.predictions.schemas import PredictReply, PredictRequest
 from olserve.predictions.service import Directory, Fields, Served, count_rows, is_quick
 from olserve.web.problems import problem_reply
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
@@ -42,17 +43,29 @@ async def predict(request: Request, ref: Ref) -> Response:
     """Price rows. A bad row fails alone, and values are in the units of the response column."""
     served, model = await context_of(request).shared(Directory).find(ref)
     body = await request.body()
-    asked = (
-        decode_request(body)
-        if len(body) < QUICK_BYTES
-        else await compute(request, partial(decode_request, body), "predictions")
-    )
-    fields = asked.columns if asked.rows is None else asked.rows
-    if fields is None or (asked.rows is not None and asked.columns is not None):
-        raise InputError("invalid_request", "Send either 'rows' or 'columns'.")
+    if len(body) >= QUICK_BYTES:
+        return await compute(request, partial(_answer_large, served, model, body), "predictions")
+    asked = decode_request(body, model.predictor.reader.inputs)
+    fields = _fields_of(asked)
     if is_quick(model, asked, count_rows(fields)):
         return _answer(served, model, asked, fields)
     return await compute(request, partial(_answer, served, model, asked, fields), "predictions")
+
+
+def _fields_of(asked: PredictRequest) -> Fields:
+    fields = asked.columns if asked.rows is None else asked.rows
+    if fields is None or (asked.rows is not None and asked.columns is not None):
+        raise InputError("invalid_request", "Send either 'rows' or 'columns'.")
+    return fields
+
+
+def _answer_large(served: Served, model: Model, body: bytes) -> Response:
+    asked = decode_request(body, model.predictor.reader.inputs)
+    fields = _fields_of(asked)
+    try:
+        return _answer(served, model, asked, fields)
+    finally:
+        release(fields)
 
 
 def _answer(served: Served, model: Model, asked: PredictRequest, fields: Fields) -> Response:

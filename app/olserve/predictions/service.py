@@ -10,6 +10,7 @@ from olserve import metrics
 from olserve.context import Context
 from olserve.errors import NotFound, Unavailable
 from olserve.models.store import ModelCache
+from olserve.predictions.decoding import Records
 from olserve.predictions.schemas import MAX_EXPLAINED_VALUES, MAX_ROWS, MAX_VALUES, ServedModel, too_many_rows
 from olserve.storage.resources import resolve
 from olserve_core import Model
@@ -20,8 +21,8 @@ _QUICK_CELLS = 50_000
 _QUICK_WIDTH = 400
 _FEW_ROWS = 4
 
-Fields = list[dict[str, object]] | dict[str, list[object]]
-"""A list of rows, or a dict of columns."""
+Fields = list[dict[str, object]] | dict[str, list[object]] | Records
+"""Rows, or a dict of columns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +41,14 @@ class Served:
         most_values = MAX_EXPLAINED_VALUES if options.explain else MAX_VALUES
         if n_rows * predictor.n_inputs > most_values:
             raise too_many_rows(most_values // predictor.n_inputs)
-        cells = (
-            predictor.reader.columns(fields) if isinstance(fields, dict) else predictor.reader.rows(fields)
-        )
+        if isinstance(fields, Records):
+            cells = predictor.reader.fields(n_rows, fields.values, fields.as_sent)
+        else:
+            cells = (
+                predictor.reader.columns(fields)
+                if isinstance(fields, dict)
+                else predictor.reader.rows(fields)
+            )
         result = predictor.predict(cells, options, _most_reduced_fits(len(model.gram.shift)))
         self.rows_counter.inc(n_rows)
         if result.errors or result.warnings:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, groupby, repeat
 from math import inf, nan
-from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -21,12 +20,13 @@ from olserve_core.spellings import read_cell
 from olserve_core.table import Column, Data, as_table
 
 ABSENT, INVALID = inf, -inf
-"""Feed values for a field that was not sent, and for one that cannot be read. A null is NaN."""
+"""Feed values for a field that was not sent, and for one that cannot be read. A null is NaN.
 
-_NOT_SENT = object()
+`ABSENT` also stands for such a field among the values that were sent: JSON has no infinity."""
+
 _MEMO_SIZE, _MEMO_TEXT = 4096, 100
-_FEW_ROWS = 16
-_NUMBERS, _TEXTS = list[float], list[str]
+_FEW_ROWS, _CACHED_CELLS = 16, 1 << 16
+_NUMBERS, _TEXTS = list[float | None], list[str]
 
 _Values = Callable[[str], Sequence[object]]
 """A field's value in every row, given its name."""
@@ -56,19 +56,25 @@ class FieldReader(dict[str, float]):
         return value
 
     def read(self, value: object) -> float:
+        if value is None or value is ABSENT:
+            return nan if value is None else ABSENT
         if isinstance(value, str) and value in self.numbers:
             return self.numbers[value]
         cell = _read(value, self.known)
         return self.numbers.get(cell, len(self.numbers)) if isinstance(cell, str) else cell
 
-    def many(self, values: Sequence[object]) -> bytes:
-        """As packed floats. Values that are all numbers, or all text, are checked without a Python loop."""
+    def fill(self, feed: np.ndarray, values: Sequence[object]) -> None:
+        """Values that are all numbers, or all text, are checked without a Python loop."""
         try:
             if self.known.type == "number" and values and type(values[0]) is not str:
-                return struct.pack(f"{len(values)}d", *msgspec.convert(values, _NUMBERS))
-            return struct.pack(f"{len(values)}d", *map(self.__getitem__, msgspec.convert(values, _TEXTS)))
+                numbers = msgspec.convert(values, _NUMBERS)
+            else:
+                numbers = list(map(self.__getitem__, msgspec.convert(values, _TEXTS)))
+            feed[:] = np.frombuffer(struct.pack(f"{len(values)}d", *numbers))
+        except struct.error:  # a null
+            feed[:] = numbers
         except (msgspec.ValidationError, OverflowError):
-            return _read_each(values, repeat((self.plain, self))).tobytes()
+            feed[:] = _read_each(values, repeat((self.plain, self)))
 
     def column(self, column: Column) -> np.ndarray:
         if column.type == self.known.type != "text":
@@ -77,6 +83,12 @@ class FieldReader(dict[str, float]):
         if column.type == "text" and column.levels == self.known.levels:
             return np.where(column.values < 0, nan, column.values)
         return _converted(column, self.read)
+
+
+def in_turn(cells: list[object], names: Sequence[str]) -> _Values:
+    """The values of fields whose cells are listed row by row."""
+    starts = {name: start for start, name in enumerate(names)}
+    return lambda name: cells[starts[name] :: len(starts)]
 
 
 def _read_each(values: Iterable[object], fields: Iterable[tuple[tuple[type, ...], FieldReader]]) -> array:
@@ -92,7 +104,7 @@ def _read_each(values: Iterable[object], fields: Iterable[tuple[tuple[type, ...]
 
 
 def _read(value: object, known: Input) -> float | str:
-    if value is _NOT_SENT:
+    if value is ABSENT:
         return ABSENT
     try:
         cell = read_cell(value, known.type, known.spelling)
@@ -122,6 +134,7 @@ class Reader:
 
     def __init__(self, layout: Layout) -> None:
         feeds, self._inputs = layout.program.feeds, layout.blueprint.learned.inputs
+        self.inputs = layout.inputs
         self._names = [feed.column for feed in feeds if not feed.test]
         self._fields = [
             (field.plain, field) for field in (FieldReader(self._inputs[name]) for name in self._names)
@@ -130,21 +143,18 @@ class Reader:
         self._tests = {name: [(feed.test, feed.argument) for feed in group] for name, group in tested}
 
     def rows(self, rows: Sequence[Mapping[str, object]]) -> Cells:
-        # Rows from one decoder share their keys, and a key is found soonest by identity.
-        keys = {key: key for key in rows[0]} if len(rows) > _FEW_ROWS else {}
-
-        def values(name: str) -> Sequence[object]:
-            try:
-                return list(map(itemgetter(keys.get(name, name)), rows))
-            except KeyError:
-                return [row.get(name, _NOT_SENT) for row in rows]
-
         if len(rows) <= _FEW_ROWS:  # then the cost of starting on a column outweighs that of its cells
-            flat = [row.get(name, _NOT_SENT) for row in rows for name in self._names]
+            flat = [row.get(name, ABSENT) for row in rows for name in self._names]
             own = np.ndarray((len(rows), len(self._names)), buffer=_read_each(flat, cycle(self._fields)))
+            feeds = self._with_answers(own, lambda name: [row.get(name, ABSENT) for row in rows])
         else:
-            own = self._by_column(len(rows), values)
-        return Cells(self._with_answers(own, values), lambda row, name: rows[row].get(name), rows.__getitem__)
+            size = max(_CACHED_CELLS // (len(self.inputs) or 1), 256)
+            feeds = np.concatenate([self._some(rows[at : at + size]) for at in range(0, len(rows), size)])
+        return Cells(feeds, lambda row, name: rows[row].get(name), rows.__getitem__)
+
+    def fields(self, n: int, values: _Values, as_sent: Callable[[int], Mapping[str, object]]) -> Cells:
+        """Rows in any form that gives a field's `values`, with `ABSENT` where it is absent."""
+        return Cells(self._by_column(n, values), lambda row, name: as_sent(row).get(name), as_sent)
 
     def columns(self, columns: Mapping[str, Sequence[object]]) -> Cells:
         lengths = {name: len(values) for name, values in columns.items()}
@@ -157,10 +167,9 @@ class Reader:
                 raise InputError("invalid_request", message)
 
         def values(name: str) -> Sequence[object]:
-            return columns.get(name) or [_NOT_SENT] * n
+            return columns.get(name) or [ABSENT] * n
 
-        feeds = self._with_answers(self._by_column(n, values), values)
-        return Cells(feeds, lambda row, name: columns[name][row], lambda row: columns)
+        return Cells(self._by_column(n, values), lambda row, name: columns[name][row], lambda row: columns)
 
     def table(self, data: Data) -> Cells:
         table = as_table(data)
@@ -178,9 +187,18 @@ class Reader:
             np.ascontiguousarray(feeds), lambda row, name: _cell(table[name], row), lambda row: table.names
         )
 
+    def _some(self, rows: Sequence[Mapping[str, object]]) -> np.ndarray:
+        """Rows few enough for their cells to stay in cache while they are read by column."""
+        cells: list[object] = []
+        for row in rows:
+            cells += map(row.get, self.inputs, repeat(ABSENT))
+        return self._by_column(len(rows), in_turn(cells, self.inputs))
+
     def _by_column(self, n: int, values: _Values) -> np.ndarray:
-        packed = b"".join(field.many(values(name)) for name, (_, field) in zip(self._names, self._fields))
-        return np.frombuffer(packed).reshape(len(self._names), n).T.copy()
+        own = np.empty((len(self._names), n))
+        for feed, name, (_, field) in zip(own, self._names, self._fields):
+            field.fill(feed, values(name))
+        return self._with_answers(own.T.copy(), values)
 
     def _with_answers(self, own: np.ndarray, values: _Values) -> np.ndarray:
         """Add the feeds that test text to the columns' own."""

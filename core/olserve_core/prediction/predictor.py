@@ -97,12 +97,11 @@ class Predictor:
         self, cells: Cells, options: Options, out: np.ndarray, result: Predictions, most_fits: int | None
     ) -> np.ndarray:
         """Reduce or fail the rows with unknown fields, warn and explain. Gives each row's `_widening`."""
-        spread, unknown = np.ones(len(cells.feeds)), out[FLAGS] % 2 == flags.UNKNOWN
-        self._annotate(self._full, np.flatnonzero(~unknown), cells, options, out, result)
+        spread, unknown = np.ones(len(cells.feeds)), out[FLAGS].astype(np.int8) & flags.UNKNOWN > 0
         reducing = self.reduces(options)
-        for gap, rows in self._inspector.group(
-            cells.feeds, np.flatnonzero(unknown), most_fits if reducing else None
-        ):
+        groups = self._inspector.group(cells.feeds, unknown.nonzero()[0], most_fits if reducing else None)
+        self._annotate(self._full, (~unknown).nonzero()[0], cells, options, out, result)
+        for gap, rows in groups:
             scorer = self._reduced(gap.lost) if reducing and gap.reducible else None
             advice = "" if scorer or not gap.reducible else _TOO_LITTLE if reducing else _USE_REDUCE
             for row in rows:
@@ -116,7 +115,8 @@ class Predictor:
                 notice = Notice("reduced", f"Priced by the fit without {gap.in_brief()}.")
                 result.warnings.update((row, [notice]) for row in rows)
                 self._annotate(scorer, np.array(rows), cells, options, out, result)
-        out[:, list(result.errors)] = np.nan
+        if result.errors:
+            out[:, list(result.errors)] = np.nan
         return spread
 
     def _annotate(

@@ -45,6 +45,26 @@ def test_a_row_that_is_no_object_or_overflows_fails_alone(client):
     assert [row["value"] for row in predictions] == [None, None, approx(141.8400204)]
 
 
+@pytest.mark.parametrize("padding", [1 << 13, 1 << 23])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        '"rows": [{"zone": "b", "é": [], "area": "$60"}, {"aera": 6, "zone": "a"}, {"area": 6, "zone": "z"}]',
+        '"rows": [{"area": 600}, {"area": null, "zone": "a"}, {"area": true}], "unknown": "reduce"',
+        '"rows": [null, {"area": 1e999, "zone": "a"}, {"area": 60, "zone": "a"}]',
+        '"rows": []',
+        '"columns": {"area": [60, 1e999, null], "zone": ["a", "b", "c"]}, "interval": "prediction"',
+    ],
+)
+def test_the_size_of_a_body_does_not_change_its_reply(client, fields, padding):
+    short, long = (
+        client.post("/v1/models/price/predict", content=f"{{{fields}{' ' * spaces}}}")
+        for spaces in (0, padding)
+    )
+
+    assert (long.status_code, long.json()) == (200, short.json())
+
+
 def test_when_every_row_fails_the_problem_still_has_the_predictions(client):
     reply = predict(client, rows=[{}], unknown="reduce")
 
@@ -63,6 +83,9 @@ def test_a_large_batch_gives_the_same_prices(client):
     [
         (b'{"rows": [{"area": NaN}]}', "invalid_json"),
         (b"", "invalid_json"),
+        (b'{"rows": [{"extra": "\xff"}]}', "invalid_json"),
+        (b'{"rows": [{"extra": "\\ud800"}]}', "invalid_json"),
+        (b'{"columns": {"area": 1}}', "invalid_request"),
         (b"{}", "invalid_request"),
         (b'{"rows": [], "columns": {}}', "invalid_request"),
         (b'{"rows": 1}', "invalid_request"),
@@ -73,9 +96,10 @@ def test_a_large_batch_gives_the_same_prices(client):
     ],
 )
 def test_a_malformed_request_is_a_problem(client, body, code):
-    reply = client.post("/v1/models/price/predict", content=body)
+    for padding in (0, 1 << 13, 1 << 23):
+        reply = client.post("/v1/models/price/predict", content=body + b" " * padding)
 
-    assert (reply.status_code, reply.json()["code"]) == (422, code)
+        assert (reply.status_code, reply.json()["code"]) == (422, code)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,10 @@
 import pytest
 
-from olserve_core.validation.study import Plan
+import olserve_core as core
+from olserve_core.validation.simulating import SimulationStudy
+from olserve_core.validation.splits import Scheme
+from olserve_core.validation.study import run
+from olserve_core.validation.validating import ValidationStudy
 from tests.core.validation.refits import listings
 from tests.tables import flats
 
@@ -72,9 +76,7 @@ def test_backward_selection_seldom_finds_the_true_model_of_body_fat(client, text
     assert errors[0] < errors[1]
 
 
-@pytest.mark.parametrize("is_spread", [False, True])
-def test_a_worker_gives_the_result_that_the_request_gives(client, monkeypatch, is_spread):
-    monkeypatch.setattr(Plan, "of", lambda n_tasks, *_: Plan(n_tasks, min(n_tasks, 3), 0, is_spread))
+def test_a_worker_gives_the_result_that_the_request_gives(client):
     csv = listings(0).to_csv(index=False)
     models = fit(client, csv, "log(y) ~ a + f", "y ~ a")
     for kind, body in [
@@ -90,6 +92,24 @@ def test_a_worker_gives_the_result_that_the_request_gives(client, monkeypatch, i
         assert queued.status_code == 202
         done, unique = client.get(queued.headers["Location"], headers=WAIT).json(), {"id": 0, "created_at": 0}
         assert done | unique == create(client, kind, **body) | unique
+
+
+@on_sqlite
+def test_work_spread_in_chunks_has_the_result_of_the_core(client):
+    data = listings(0)
+    (model,) = fit(client, data.to_csv(index=False), "y ~ a")
+    own, body = (
+        core.fit("y ~ a", data),
+        {"formula": "y ~ a + b", "strategies": [{"method": "forward"}], "runs": 900},
+    )
+    validation = ValidationStudy(own, data, Scheme("bootstrap", resamples=1800))
+    simulation = SimulationStudy(own, data, "y ~ a + b", [core.Strategy("forward")], 900, 0)
+    assert validation.plan.is_spread and simulation.plan.is_spread
+
+    found = create(client, "validation", model=model, method="bootstrap", resamples=1800)
+    assert found["metrics"] == pytest.approx(vars(run(validation).metrics))
+    found = create(client, "simulation", model=model, **body)
+    assert found["strategies"][0]["mean_terms"] == run(simulation).strategies[0].mean_terms
 
 
 @on_sqlite
