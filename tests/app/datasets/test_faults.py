@@ -34,6 +34,7 @@ FAULTS = {
     "cut xlsx": (SAVED["xlsx"][:-100], "not a whole xlsx"),
     "cut json": ('[\n{"a": 1},\n{"a": 2}', "line 3 .*cut off"),
     "bad json line": ('{"a": 1}\n{"a": }\n', "line 2"),
+    "late bad json line": ('{"a": 1}\n' * 50_000 + '{"a": }\n{"a": 2}\n', "line 50001 "),
     "json under a comment": ('// flats\n{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n', "line 1 of the JSON"),
     "json of columns": ('{"a": [1, 2], "b": [3, 4]}', "not records"),
     "json of lists": ("[[1, 2], [3, 4]]", "a record should start"),

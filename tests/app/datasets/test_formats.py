@@ -3,9 +3,11 @@
 import gzip
 import io
 import json
+import math
 from datetime import date, datetime
 from decimal import Decimal
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -188,6 +190,16 @@ def test_a_json_key_may_first_appear_late(read):
     result = read(json.dumps([{"a": 1}] * 60_000 + [{"b": "x", "a": float("nan")}]))
     assert len(result.table) == 60_001
     assert (result.columns["a"][-2:], result.columns["b"][-2:]) == ([1, None], [None, "x"])
+
+
+@pytest.mark.parametrize("layout", ["array", "indented", "lines"])
+def test_long_json_is_read_whole_whatever_its_cells_hold(read, layout):
+    notes = ["}, {", "}\n{", [{"a": 1}, {"b": 2}], "é"]
+    records = [{"n": i if i % 9000 else math.nan, "note": notes[i % 4]} for i in range(1, 20_001)]
+    text = json.dumps(records, indent=1 if layout == "indented" else None)
+    table = read("\n".join(map(json.dumps, records)) if layout == "lines" else text).table
+    np.testing.assert_array_equal(table["n"], [record["n"] for record in records])
+    assert table["note"].to_pylist() == ["}\n{", '[{"a": 1}, {"b": 2}]', "é", "}, {"] * 5000
 
 
 def test_a_true_number_is_never_read_with_a_thousands_point(read):

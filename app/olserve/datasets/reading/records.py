@@ -1,11 +1,14 @@
-"""A JSON array of records, or JSON Lines, decoded one record at a time."""
+"""A JSON array of records, or JSON Lines, decoded a few records at a time."""
 
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TextIO
+
+import msgspec
 
 from olserve.datasets.reading.header import name_columns
 from olserve.datasets.reading.source import (
@@ -26,8 +29,11 @@ _START = re.compile(
 )
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SHAPE_HINT = 'Send [{"area": 60, "price": 140}, …], or one such object on each line.'
+_ITEMS, _LINES = re.compile(r".*\}(?=\s*,\s*\{)", re.DOTALL), re.compile(r".*\}(?=\r?\n)", re.DOTALL)
 
 Record = dict[str, Any]
+_decode_items = msgspec.json.Decoder(list[Record]).decode
+_decode_lines = msgspec.json.Decoder(Record).decode_lines
 
 
 def looks_like_json(start: bytes) -> bool:
@@ -43,11 +49,12 @@ def _batches(path: Path, limits: Limits) -> Iterator[Batch]:
     n_rows = 0
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for records in _groups(_records(_Cursor(file))):
-                keys |= dict.fromkeys(chain.from_iterable(records))
+            for records in _groups(_runs(_Cursor(file))):
+                if not set().union(*records) <= keys.keys():  # faster than keeping their order every time
+                    keys |= dict.fromkeys(chain.from_iterable(records))
                 n_rows += len(records)
                 limits.check_shape(n_rows, len(keys))
-                columns = [array_of([record.get(key) for record in records]) for key in keys]
+                columns = [array_of(list(map(dict.get, records, repeat(key)))) for key in keys]
                 yield Batch(name_columns(list(keys)).names, columns)
     except UnicodeDecodeError:
         raise not_text(path, "utf-8") from None
@@ -60,30 +67,30 @@ def _wraps_a_table(record: Record) -> bool:
     return 0 < len(nested) == len(record) or any(isinstance(x, list | dict) for v in nested for x in v)
 
 
-def _groups(records: Iterator[Record]) -> Iterator[list[Record]]:
+def _groups(runs: Iterator[list[Record]]) -> Iterator[list[Record]]:
     group: list[Record] = []
-    for record in records:
-        group.append(record)
-        if len(group) >= 256 and len(group) * max(len(record), 1) >= CELLS_PER_BATCH:
+    for run in runs:
+        group += run
+        if len(group) >= 256 and len(group) * max(len(group[-1]), 1) >= CELLS_PER_BATCH:
             yield group
             group = []
     if group:
         yield group
 
 
-def _records(cursor: "_Cursor") -> Iterator[Record]:
+def _runs(cursor: "_Cursor") -> Iterator[list[Record]]:
     if not cursor.take("["):
         first = cursor.record()
         if not cursor.peek() and _wraps_a_table(first):
             raise unreadable(f"The JSON is one object that holds lists, not records. {_SHAPE_HINT}")
-        yield first
+        yield [first]
         while cursor.peek():
-            yield cursor.record()
+            yield cursor.run(in_array=False)
         return
     if cursor.peek() != "]":
-        yield cursor.record()
+        yield cursor.run(in_array=True)
     while cursor.take(","):
-        yield cursor.record()
+        yield cursor.run(in_array=True)
     if not cursor.take("]") or cursor.peek():
         raise cursor.fault("the array is cut off, or lacks a comma, or has text after it")
 
@@ -93,7 +100,7 @@ class _Cursor:
 
     def __init__(self, file: TextIO) -> None:
         self._file, self._window, self._at, self._lines_before = file, "", 0, 0
-        self._decode = json.JSONDecoder().raw_decode
+        self._decode, self._is_tried = json.JSONDecoder().raw_decode, False
 
     def peek(self) -> str:
         """The next character that is not a space, or nothing at the end of the file."""
@@ -106,6 +113,20 @@ class _Cursor:
         found = self.peek() == character
         self._at += found
         return found
+
+    def run(self, in_array: bool) -> list[Record]:
+        """Once in each window, msgspec takes all the records that seem to end in it.
+
+        Python's decoder takes the others one by one: it is slower, but reads NaN and finds the faulty record.
+        """
+        if self.peek() and not self._is_tried:
+            self._is_tried = True
+            with suppress(msgspec.DecodeError, RecursionError):
+                if run := (_ITEMS if in_array else _LINES).match(self._window, self._at):
+                    records = _decode_items(f"[{run[0]}]") if in_array else _decode_lines(run[0])
+                    self._at = run.end()
+                    return records
+        return [self.record()]
 
     def record(self) -> Record:
         if self.peek() != "{":
@@ -127,4 +148,5 @@ class _Cursor:
         more = self._file.read(max(BLOCK_BYTES, len(self._window) - self._at))
         self._lines_before += self._window.count("\n", 0, self._at)
         self._window, self._at = self._window[self._at :] + more, 0
+        self._is_tried = False
         return bool(more)

@@ -100,6 +100,8 @@ def array_of(values: Sequence[object]) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pa.array(values, pa.string())
+    if kinds == {bool}:
+        return pa.array(values, pa.bool_()).cast(pa.string())
     if kinds <= {int, float}:
         try:
             return pa.array(values, pa.float64())

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -42,17 +42,22 @@ def open_workbook(path: Path, sheet_name: str | None, limits: Limits) -> Source:
     def batches() -> Iterator[Batch]:
         rows = islice(_rows(sheet), position + 1, None)
         while group := list(islice(rows, max(CELLS_PER_BATCH // sheet.width, 256))):
-            filled = [row for row in group if any(cell is not None and tidy(str(cell)) for cell in row)]
+            filled = [row for row in group if any(map(_is_filled, row))]
             yield Batch(header.names, [array_of(cells) for cells in zip(*filled)], len(group) - len(filled))
 
     return Source("xlsx", batches, warnings + header.warnings, sheet=sheet.name, unnamed=header.unnamed)
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[list[object]]:
+def _rows(sheet: CalamineSheet) -> Iterator[Sequence[object]]:
     """Rows of equal length. An error such as #DIV/0! stays the text that the sheet shows."""
     if sheet.height:
         for row in sheet.iter_rows(preserve_errors=True, empty_as_none=True):
-            yield [cell.value if isinstance(cell, CellError) else cell for cell in row]
+            has_error = CellError in map(type, row)
+            yield [cell.value if isinstance(cell, CellError) else cell for cell in row] if has_error else row
+
+
+def _is_filled(cell: object) -> bool:
+    return bool(tidy(cell)) if isinstance(cell, str) else cell is not None
 
 
 def _choose_sheet(book: CalamineWorkbook, name: str | None) -> tuple[CalamineSheet, list[str]]:
