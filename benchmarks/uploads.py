@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -29,11 +30,15 @@ def run() -> Iterator[Row]:
             with olserve() as server:
                 if SHARED.is_dir():
                     yield _antwerp_flow(server)
-                yield _csv_to_model(server, short, "4 decimals")
-                yield _csv_to_model(server, _write_csv(Path(folder, "long.csv"), 10**6, 20), "17 digits")
+                long = _write_csv(Path(folder, "long.csv"), 10**6, 20)
+                for path, digits in ((short, "4 decimals"), (long, "17 digits")):
+                    work = f"CSV to a stored model, 1M × 20, {digits}"
+                    yield _file_to_model(server, path, work, pd.read_csv, target=2)
+                yield from _other_formats(server, short)
         if installed("program:wrk"):
             yield _latency_during_uploads(short)
         yield _memory(short, "1M × 20")
+        yield _memory(_write_notes(Path(folder, "notes.csv")), "2M rows of distinct text")
         yield _memory(_write_csv(Path(folder, "tall.csv"), 10**7, 20, decimals=4), "10M × 20")
         yield _memory(_write_csv(Path(folder, "wide.csv"), 5000, 10_000, decimals=4), "5,000 × 10,000")
 
@@ -45,6 +50,13 @@ def _write_csv(path: Path, n_rows: int, n_columns: int, decimals: int | None = N
         for start in range(0, n_rows, 100_000):
             values = random.normal(size=(n_columns, min(100_000, n_rows - start)))
             writer.write(pa.table(list(values if decimals is None else values.round(decimals)), names=names))
+    return path
+
+
+def _write_notes(path: Path) -> Path:
+    numbers = np.random.default_rng(0).integers(2**40, size=2 * 10**6).tolist()
+    notes = [f"Flat {number:x} is near the park, with a long view of the river" for number in numbers]
+    pyarrow.csv.write_csv(pa.table({"note": notes, "y": numbers}), path)
     return path
 
 
@@ -73,21 +85,37 @@ def _peer_fit(frame: pd.DataFrame, response: str) -> Coefficients:
 
 
 def _race(
-    work: str, ours: Callable[[], Coefficients], theirs: Callable[[], Coefficients], target: float
+    work: str, ours: Callable[[], Coefficients], theirs: Callable[[], Coefficients], target: float | None
 ) -> Row:
     (seconds, answer), (peer_seconds, peer_answer) = best_of(4, ours), best_of(4, theirs)
     np.testing.assert_allclose(answer, peer_answer, rtol=1e-7, atol=1e-10)
     return race(work, seconds, {"pandas and statsmodels": peer_seconds}, target)
 
 
-def _csv_to_model(server: Server, path: Path, digits: str) -> Row:
+def _file_to_model(
+    server: Server, path: Path, work: str, read: Callable[[Path], pd.DataFrame], target: float | None = None
+) -> Row:
     def ours() -> Coefficients:
         _upload(server, path, "plain")
         return _fit(server, "plain", "y ~ .")
 
-    return _race(
-        f"CSV to a stored model, 1M × 20, {digits}", ours, lambda: _peer_fit(pd.read_csv(path), "y"), 2
-    )
+    return _race(work, ours, lambda: _peer_fit(read(path), "y"), target)
+
+
+def _other_formats(server: Server, csv: Path) -> Iterator[Row]:
+    """pandas reads each with its fastest engine."""
+    frame, path = pd.read_csv(csv), csv.with_name("other")
+    frame.to_parquet(path)
+    yield _file_to_model(server, path, "Parquet to a stored model, 1M × 20", pd.read_parquet)
+    frame[:100_000].to_json(path, orient="records")
+    yield _file_to_model(server, path, "JSON to a stored model, 100k × 20", pd.read_json)
+    frame[:100_000].to_json(path, orient="records", lines=True)
+    read_lines = partial(pd.read_json, lines=True, engine="pyarrow")
+    yield _file_to_model(server, path, "JSON Lines to a stored model, 100k × 20", read_lines)
+    if installed("openpyxl"):
+        frame[:20_000].to_excel(path := path.with_suffix(".xlsx"), index=False)
+        read_sheet = partial(pd.read_excel, engine="calamine")
+        yield _file_to_model(server, path, "xlsx to a stored model, 20k × 20", read_sheet)
 
 
 def _antwerp_flow(server: Server) -> Row:
