@@ -14,13 +14,22 @@ from olserve_core.validation.validating import validate
 
 
 def warm_up() -> None:
-    """Run every kernel once on a small table, those of uploading, fitting and predicting first."""
-    rows = np.arange(20.0)
+    """Run every kernel once on a small table."""
+    warm_up_scanning()
+    warm_up_models()
+
+
+def warm_up_scanning() -> None:
     grid = split(room_for(0), 0, ",", is_last=True).grid
     read_plain(grid, [0])
     grid.encoded(0)
-    if decimals := as_decimals(rows):
+    if decimals := as_decimals(np.zeros(1)):
         decimals.tally()
+
+
+def warm_up_models() -> None:
+    """The kernels of fitting and predicting come first."""
+    rows = np.arange(20.0)
     data = pa.table({"y": np.sin(rows) + rows + 1, "x": rows, "f": list("abcde" * 4)})
     model = fit("y ~ x + f", data)
     model.predictor.predict(model.predictor.reader.table(data), Options())

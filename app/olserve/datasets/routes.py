@@ -17,6 +17,7 @@ from olserve.web.resources import IdempotencyKey, add_resource_routes, create
 from olserve.web.routing import AppContext, Name, Ref, api_router
 from olserve.web.uploads import spooled
 from olserve_core.spellings import ColumnType
+from olserve_core.warmup import warm_up_scanning
 
 router = api_router("datasets")
 Dataset = add_resource_routes(router, "dataset", DatasetSummary)
@@ -103,4 +104,4 @@ def list_rows(
     return page_reply(rows.as_json(table[start:stop]), following)
 
 
-FEATURE = Feature(router, periodic=[(_TIDY_SECONDS, tidy_cache)])
+FEATURE = Feature(router, warm_up=[warm_up_scanning], periodic=[(_TIDY_SECONDS, tidy_cache)])

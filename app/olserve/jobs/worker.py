@@ -38,7 +38,8 @@ def work(context: Context, features: Sequence[Feature], stop: threading.Event) -
     context.in_background(lambda: _wake_queues(context, jobs), every=_POLL_SECONDS)
     context.in_background(lambda: _take_over(heartbeat, slot), every=BEAT_SECONDS)
     context.in_background(lambda: _clear_ended_tasks(context), after=10, every=10)
-    start_features(context, features, warm_after=0)
+    # Backwards, so that on a first start the API and the worker compile different kernels for each other.
+    start_features(context, features[::-1], warm_after=0)
     log.info("worker started", extra={"fields": {"worker": worker_id, "pid": os.getpid()}})
     stop.wait()
     context.close()

@@ -1,6 +1,5 @@
 from fastapi import Request, Response
 
-import olserve_core
 from olserve.feature import Feature
 from olserve.models import service
 from olserve.models.schemas import ModelResult
@@ -11,10 +10,11 @@ from olserve.web.jobs import add_job_routes
 from olserve.web.resources import IdempotencyKey, create
 from olserve.web.routing import AppContext, Name, Ref, api_router, json_reply
 from olserve.web.uploads import spooled
+from olserve_core.warmup import warm_up_models
 
 router = api_router("models")
 Model = add_job_routes(router, service.FIT, ModelResult)
-FEATURE = Feature(router, jobs=[service.FIT], warm_up=[olserve_core.warm_up])
+FEATURE = Feature(router, jobs=[service.FIT], warm_up=[warm_up_models])
 
 _DOCUMENT = {
     "type": "object",
