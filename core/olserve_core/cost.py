@@ -1,5 +1,6 @@
 """A quick guess at how long a fit will take, made before any row is read."""
 
+from dataclasses import dataclass
 from math import prod
 
 from olserve_core.design.bases import written_size
@@ -14,8 +15,17 @@ _CELLS_PER_SECOND = 3e8
 _GUESSED_LEVELS = 500
 
 
-def fit_seconds(recipe: Recipe, data: Data) -> float:
-    """Right to within a factor of a few. A malformed or plainly too wide formula raises its error here."""
+@dataclass(frozen=True)
+class FitCost:
+    """The columns and seconds are right to within a factor of a few."""
+
+    n_terms: int
+    width: float
+    seconds: float
+
+
+def fit_cost(recipe: Recipe, data: Data) -> FitCost:
+    """A malformed or plainly too wide formula raises its error here."""
     table = as_table(data)
     formula = parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group))
     check_bases(formula)
@@ -28,7 +38,8 @@ def fit_seconds(recipe: Recipe, data: Data) -> float:
     calls += (recipe.where or "").count("(")
     passes = 1 + 4 * (recipe.covariance != "classical") + 4 * recipe.calibrate
     by_row = entries**2 / 2 / _PRODUCTS_PER_SECOND + (entries + 8 * calls) / _CELLS_PER_SECOND
-    return passes * (table.n_rows * by_row + width**3 / _PRODUCTS_PER_SECOND)
+    seconds = passes * (table.n_rows * by_row + width**3 / _PRODUCTS_PER_SECOND)
+    return FitCost(len(formula.terms), width, seconds)
 
 
 def automatic_seconds(data: Data) -> float:

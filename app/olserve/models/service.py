@@ -10,7 +10,7 @@ from olserve.models.schemas import FitRequest
 from olserve.models.store import model_draft
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import resolve
-from olserve_core.cost import automatic_seconds, fit_seconds
+from olserve_core.cost import automatic_seconds, fit_cost
 from olserve_core.progress import Progress
 from olserve_core.recipe import Recipe
 
@@ -21,7 +21,7 @@ def admit(context: Context, request: FitRequest) -> Admission:
     dataset = resolve(context.db, "dataset", request.dataset)
     data, recipe = open_dataset(context, dataset), Recipe(request.formula or "", **request.recipe_options())
     small = (
-        fit_seconds(recipe, data) if request.target is None else automatic_seconds(data)
+        fit_cost(recipe, data).seconds if request.target is None else automatic_seconds(data)
     ) < _SMALL_SECONDS
     return Admission(request.model_copy(update={"dataset": dataset.id}), [dataset.id], small)
 

@@ -95,9 +95,9 @@ def _validation(context: Context, request: ValidationRequest) -> ValidationStudy
 
 
 def _validated(context: Context, request: ValidationRequest, found: Validation) -> Draft:
-    model = Reference.to(_model(context, request.model))
-    result = ValidationResult(model=model, options=request.scheme(), **vars(found))
-    return Draft(result, observations.parts_of(found.held_out))
+    model = _model(context, request.model)
+    result = ValidationResult(model=Reference.to(model), options=request.scheme(), **vars(found))
+    return Draft(result, observations.parts_of(found.held_out, training_dataset(context, model)))
 
 
 def _pin_comparison(context: Context, request: ComparisonRequest) -> list[str]:

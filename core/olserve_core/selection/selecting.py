@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from olserve_core.cost import fit_seconds
+from olserve_core.cost import fit_cost
 from olserve_core.design import Design, Dropped, Layout
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.estimate import estimate
 from olserve_core.fitting import Gram, least_squares
-from olserve_core.formula import parse_formula
 from olserve_core.model import Model
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
@@ -23,7 +22,7 @@ from olserve_core.selection.row_criteria import judge_for, leave_one_out, row_su
 from olserve_core.selection.search import Criterion, Method, Search, Strategy
 from olserve_core.selection.stepwise import steps
 from olserve_core.selection.subsets import rank_subsets
-from olserve_core.table import Data, as_table
+from olserve_core.table import Data
 from olserve_core.validation.samples import Scope
 
 _MANY_LOST = 0.1
@@ -114,12 +113,12 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
 
 def is_quick(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
     """Whether a selection plainly takes well under a second. A formula that cannot be parsed raises here."""
-    table = as_table(data)
-    n_terms = len(parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group)).terms)
-    seconds = fit_seconds(recipe, table)
-    if strategy.is_exact or strategy.needs_rows:
-        return n_terms <= 16 and strategy.top <= 20 and seconds < 0.002 and strategy.criterion != "boot"
-    return n_terms <= 100 and seconds < 0.1
+    cost = fit_cost(recipe, data)
+    if not (strategy.is_exact or strategy.needs_rows):
+        return cost.n_terms <= 100 and cost.seconds < 0.1
+    if strategy.method == "best_subset" and strategy.top == 1 and cost.width <= 100:
+        return cost.n_terms <= 28 and cost.seconds < 0.05  # a search for one winner prunes the most
+    return cost.n_terms <= 16 and strategy.top <= 20 and cost.seconds < 0.002 and strategy.criterion != "boot"
 
 
 def _walk(search: Search, design: Design, gram: Gram, seed: int, progress: Progress) -> _Outcome:

@@ -38,11 +38,12 @@ class Subject:
         self.model, self.has_all_rows = model, len(rows) == len(design)
         design = design if self.has_all_rows else design.take(np.searchsorted(design.rows, rows))
         self.scope = Scope(design, held)
-        column = design.source.table[model.inverse.column] if model.inverse.column else None
-        if column is None or column.type == "text":
+        table, name = design.source.table, model.inverse.column
+        self.column = name if name and table[name].type != "text" else None
+        if self.column is None:
             self.actual = self._to_units(design.response())
         else:
-            self.actual = column.values[design.rows]
+            self.actual = table[self.column].values[design.rows]
 
     def seconds(self, share: float) -> float:
         """A guess at one refit that reads a share of the rows."""

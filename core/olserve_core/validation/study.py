@@ -11,7 +11,7 @@ from olserve_core.progress import Progress, portion, silent
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-_CHUNK_SECONDS = 0.25
+_CHUNK_SECONDS, _SPREAD_SECONDS = 0.5, 2
 _WORK_PER_SETUP = 5
 _THREADED_SECONDS, _THREADED_TASK_SECONDS = 0.05, 7e-4
 """Shorter tasks mostly hold the interpreter, so threads would only get in each other's way."""
@@ -37,7 +37,7 @@ class Plan:
         worthwhile = int(seconds / max(_CHUNK_SECONDS, _WORK_PER_SETUP * setup))
         wanted = min(worthwhile, _MOST_CHUNKS, _MOST_CHUNK_ROWS // rows_per_chunk)
         n_chunks = min(2 * max(ceil(wanted / 2), 1) if seconds > _THREADED_SECONDS else 1, n_tasks)
-        return cls(n_tasks, n_chunks, seconds, min(worthwhile, n_chunks) > 1)
+        return cls(n_tasks, n_chunks, seconds, seconds > _SPREAD_SECONDS and min(worthwhile, n_chunks) > 1)
 
     def tasks(self, chunk: int) -> range:
         return range(chunk * self.n_tasks // self.n_chunks, (chunk + 1) * self.n_tasks // self.n_chunks)

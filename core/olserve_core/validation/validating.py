@@ -53,10 +53,17 @@ class HeldOut:
     labels: tuple[FoldLabel, ...]
     actual: np.ndarray
     predicted: np.ndarray
+    column: str | None = None
+    """Where the data has `actual`, unless that is computed."""
 
     def __getitem__(self, part: slice) -> "HeldOut":
         return HeldOut(
-            self.rows[part], self.folds[part], self.labels, self.actual[part], self.predicted[part]
+            self.rows[part],
+            self.folds[part],
+            self.labels,
+            self.actual[part],
+            self.predicted[part],
+            self.column,
         )
 
     def records(self) -> list[Observation]:
@@ -142,7 +149,7 @@ class ValidationStudy(Resampling):
         folds = tally.folds[held] * (self.splits.n_repeats == 1)
         labels = () if self.scheme.fold_column is None else tuple(self.splits.labels)
         predicted = tally.predicted[held] / tally.times[held]
-        return HeldOut(self.rows[held] + 1, folds, labels, subject.actual[held], predicted)
+        return HeldOut(self.rows[held] + 1, folds, labels, subject.actual[held], predicted, subject.column)
 
 
 def corrected(apparent: np.ndarray, tally: Tally) -> np.ndarray:

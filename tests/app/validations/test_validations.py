@@ -97,18 +97,19 @@ def test_a_worker_gives_the_result_that_the_request_gives(client):
 @on_sqlite
 def test_work_spread_in_chunks_has_the_result_of_the_core(client):
     data = listings(0)
-    (model,) = fit(client, data.to_csv(index=False), "y ~ a")
-    own, body = (
-        core.fit("y ~ a", data),
-        {"formula": "y ~ a + b", "strategies": [{"method": "forward"}], "runs": 900},
-    )
-    validation = ValidationStudy(own, data, Scheme("bootstrap", resamples=1800))
-    simulation = SimulationStudy(own, data, "y ~ a + b", [core.Strategy("forward")], 900, 0)
+    scope = {"formula": "y ~ a + b", "method": "best_subset"}
+    model = create(client, "selection", dataset=upload(client, data.to_csv(index=False)), **scope)["model"][
+        "id"
+    ]
+    own = core.select(data=data, **scope).model
+    validation = ValidationStudy(own, data, Scheme("bootstrap", resamples=400))
+    simulation = SimulationStudy(own, data, "y ~ a + b", [core.Strategy("best_subset")], 400, 0)
     assert validation.plan.is_spread and simulation.plan.is_spread
 
-    found = create(client, "validation", model=model, method="bootstrap", resamples=1800)
+    found = create(client, "validation", model=model, method="bootstrap", resamples=400)
     assert found["metrics"] == pytest.approx(vars(run(validation).metrics))
-    found = create(client, "simulation", model=model, **body)
+    strategies = [{"method": "best_subset"}]
+    found = create(client, "simulation", model=model, formula="y ~ a + b", strategies=strategies, runs=400)
     assert found["strategies"][0]["mean_terms"] == run(simulation).strategies[0].mean_terms
 
 
