@@ -16,6 +16,7 @@ PARTS = (
     "automatic",
     "uploads",
     "predictions",
+    "lists",
     "interfaces",
 )
 

@@ -94,9 +94,8 @@ def models(client: "Client", name: Only = None) -> Output:
     """List the models, newest first, and which are live."""
     found = client.list(Model, name)
     aliases: dict[str, list[str]] = {each.id: [] for each in found}
-    for named in {each.name: each for each in found if each.version}.values():
-        for alias in client.aliases(named):
-            aliases.setdefault(alias.id, []).append(alias.alias)
+    for alias in client.aliases():
+        aliases.setdefault(alias.id, []).append(alias.alias)
     columns = [
         ("<Model", [each.ref for each in found]),
         ("<Aliases", [", ".join(aliases[each.id]) for each in found]),

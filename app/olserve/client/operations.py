@@ -236,9 +236,10 @@ class Operations:
         return Alias((yield from self._server.json(Call("PUT", path_of(Model, model, "aliases", alias)))))
 
     @operation
-    def aliases(self, model: Ref) -> Flow[builtins.list[Alias]]:
-        """Every alias of this model's name."""
-        return [*map(Alias, (yield from self._server.items(path_of(Model, model, "aliases"))))]
+    def aliases(self, model: Ref | None = None) -> Flow[builtins.list[Alias]]:
+        """Every alias of this model's name, or of all models."""
+        path = "/v1/aliases" if model is None else path_of(Model, model, "aliases")
+        return [*map(Alias, (yield from self._server.items(path)))]
 
     @operation
     def remove_alias(self, model: Ref, alias: str = "live") -> Flow[None]:

@@ -9,7 +9,7 @@ from olserve.storage.resources import (
     ID,
     LIVE,
     NAME,
-    SELECT,
+    Reference,
     Resource,
     locate,
     require_succeeded,
@@ -18,7 +18,13 @@ from olserve.storage.tables import aliases, resources
 from olserve_core.errors import InputError
 
 
-def point_alias(db: Database, ref: str, alias: str) -> Resource:
+class Alias(Reference):
+    """An alias, and the version that it points at."""
+
+    alias: str
+
+
+def point_alias(db: Database, ref: str, alias: str) -> Alias:
     with db.write() as connection:
         model = require_succeeded(locate(connection, ALIASED_KIND, ref))
         if model.name is None:
@@ -26,7 +32,7 @@ def point_alias(db: Database, ref: str, alias: str) -> Resource:
         connection.execute(aliases.delete().where(aliases.c.name == model.name, aliases.c.alias == alias))
         connection.execute(aliases.insert().values(name=model.name, alias=alias, model=model.id))
         note_change(connection)
-    return model
+    return Alias(alias=alias, id=model.id, name=model.name, version=model.version)
 
 
 def remove_alias(db: Database, ref: str, alias: str) -> None:
@@ -41,15 +47,15 @@ def remove_alias(db: Database, ref: str, alias: str) -> None:
         note_change(connection)
 
 
-def list_aliases(db: Database, ref: str) -> list[tuple[str, Resource]]:
-    """Every alias of the model's name, with the version that it points at."""
+def list_aliases(db: Database, ref: str | None = None) -> list[Alias]:
+    """Every alias of the model's name, or of any."""
+    query = sa.select(aliases.c.alias, resources.c.id, resources.c.name, resources.c.version)
+    query = query.join(resources, aliases.c.model == resources.c.id).order_by(aliases.c.name, aliases.c.alias)
     with db.read() as connection:
-        name = locate(connection, ALIASED_KIND, f"{ref}@latest" if _is_bare_name(ref) else ref).name
-        query: sa.Select = SELECT.add_columns(aliases.c.alias).join(
-            aliases, aliases.c.model == resources.c.id
-        )
-        rows = connection.execute(query.where(aliases.c.name == name).order_by(aliases.c.alias))
-        return [(row.alias, Resource(*row[:-1])) for row in rows]
+        if ref is not None:
+            name = locate(connection, ALIASED_KIND, f"{ref}@latest" if _is_bare_name(ref) else ref).name
+            query = query.where(aliases.c.name == name)
+        return [Alias(**row) for row in connection.execute(query).mappings()]
 
 
 def live_versions(db: Database, models: list[Resource]) -> dict[str | None, int]:

@@ -7,8 +7,9 @@ from pydantic import AfterValidator
 
 from olserve.feature import Feature
 from olserve.storage import aliases
-from olserve.storage.resources import ALIAS, Reference, Resource
-from olserve.web.paging import Page, Paging
+from olserve.storage.aliases import Alias
+from olserve.storage.resources import ALIAS
+from olserve.web.paging import Page, PageRequest, Paging
 from olserve.web.routing import AppContext, Ref, api_router
 
 router = api_router("models")
@@ -24,30 +25,27 @@ def _check_alias(alias: str) -> str:
 AliasName = Annotated[str, AfterValidator(_check_alias), Path(examples=["live"])]
 
 
-class Alias(Reference):
-    """An alias, and the version that it points at."""
-
-    alias: str
-
-
-def _alias(alias: str, model: Resource) -> Alias:
-    return Alias(alias=alias, id=model.id, name=model.name, version=model.version)
+@router.get("/v1/aliases")
+def list_all_aliases(context: AppContext, page: Paging) -> Page[Alias]:
+    """The aliases of all models, by name."""
+    return _page(aliases.list_aliases(context.db), page)
 
 
 @router.get("/v1/models/{ref}/aliases")
 def list_aliases(context: AppContext, ref: Ref, page: Paging) -> Page[Alias]:
     """Every alias of this model's name."""
-    found = aliases.list_aliases(context.db, ref)
+    return _page(aliases.list_aliases(context.db, ref), page)
+
+
+def _page(found: list[Alias], page: PageRequest) -> Page[Alias]:
     start, stop, following = page.window(len(found))
-    return Page(
-        items=[_alias(*each) for each in found[start:stop]], next=str(following) if following else None
-    )
+    return Page(items=found[start:stop], next=str(following) if following else None)
 
 
 @router.put("/v1/models/{ref}/aliases/{alias}")
 def point_alias(context: AppContext, ref: Ref, alias: AliasName) -> Alias:
     """Point an alias at this version. A bare model name means its `live` alias."""
-    return _alias(alias, aliases.point_alias(context.db, ref, alias))
+    return aliases.point_alias(context.db, ref, alias)
 
 
 @router.delete("/v1/models/{ref}/aliases/{alias}", status_code=204)

@@ -79,6 +79,7 @@ def test_a_later_model_serves_only_after_promotion(client, context):
     assert client.put("/v1/models/m@2/aliases/live").json()["version"] == 2
     assert resolve(context.db, "model", "m").version == 2
     assert context.db.generation > before
+    assert client.get("/v1/aliases").json() == client.get("/v1/models/m/aliases").json()
     assert [(a["alias"], a["version"]) for a in client.get("/v1/models/m/aliases").json()["items"]] == [
         ("live", 2)
     ]
