@@ -7,10 +7,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from olserve_core.spellings.shapes import FEW_CELLS, Shapes
+from olserve_core.spellings.shapes import FEW_CELLS, Shapes, buffers_of
 
 MS_PER_DAY = 86_400_000
 
@@ -88,13 +86,19 @@ def read_dates(shapes: Shapes, day_first: bool) -> np.ndarray:
         if len(texts) <= FEW_CELLS:
             values[positions] = [read_date(text, form, day_first) for text in texts.to_pylist()]
         else:
-            days, valid = _moment(form, day_first, partial(_integers, texts))
+            days, valid = _moment(
+                form, day_first, partial(_integers, shape, buffers_of(texts)[0].reshape(len(texts), -1))
+            )
             values[positions] = np.where(valid, days, np.nan)
     return values
 
 
-def _integers(texts: pa.StringArray, start: int, stop: int) -> np.ndarray:
-    return pc.utf8_slice_codeunits(texts, start, stop).cast(pa.int64()).to_numpy()
+def _integers(shape: str, cells: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Cells of one shape are equally long, so they are the rows of a matrix of bytes."""
+    first, values = len(shape[:start].encode()), np.zeros(len(cells), np.int64)
+    for digits in cells.T[first : first + stop - start]:
+        values = 10 * values + (digits - ord("0"))
+    return values
 
 
 def _moment(form: DateForm, day_first: bool, integer_at: Callable[[int, int], Any]) -> tuple[Any, Any]:

@@ -218,5 +218,11 @@ def test_a_row_longer_than_a_block_is_read(read):
     assert result.columns["a"][-3:] == [1, 2, 3]
 
 
+@pytest.mark.parametrize("shift", range(4))
+def test_a_block_may_end_inside_a_character(read, shift):
+    levels = read("a,b\n" + "1" * shift + "1,😀😀😀😀😀😀😀😀\n" * 70_000).table["b"].chunk(0).dictionary
+    assert levels.to_pylist() == ["😀" * 8]
+
+
 def test_the_only_accent_may_come_late(read):
     assert read(("a,b\n" + "1,x\n" * 100_000 + "2,é\n").encode("cp1252")).columns["b"][-1] == "é"

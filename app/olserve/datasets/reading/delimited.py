@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from olserve.datasets.reading.dialect import Dialect, find_dialect
 from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, name_columns
@@ -16,7 +17,7 @@ from olserve.errors import TooLarge
 from olserve_core.scanning.rows import BAD_QUOTE, BLANK, SPANS_LINES, TEXT_AFTER_QUOTE, Rows, room_for
 
 _SAMPLE_BYTES = 2**21
-_BATCH_BYTES, _BATCH_BYTES_PER_COLUMN = 2**21, 2**11
+_BATCH_BYTES = 2**21
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 _QUOTE_FAULT = (
@@ -56,11 +57,11 @@ def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Lim
     bounds = (top.bounds[: position + 2] + len(sample) - len(text)).tolist()
     for row in np.flatnonzero(top.flags[: position + 1] & BAD_QUOTE):
         raise unreadable(f"Line {line_at(path, bounds[row])} {_QUOTE_FAULT}")
-    offset = bounds[-1]
+    offset = min(bounds[-1], len(sample))
     if offset >= _SAMPLE_BYTES:
         message = f"The header does not end within {_SAMPLE_BYTES:,} bytes. Is this a table?"
         raise TooLarge("too_large", message)
-    _check_utf8(path, sample[:offset], is_whole=True)
+    _check_utf8(path, np.frombuffer(sample, np.uint8, offset), is_whole=True)
     header = name_columns(_fit_to_rows(rows[position], rows[position + 1 :]))
     body = _Body(path, dialect, header.names, offset)
     warnings += header.warnings
@@ -77,10 +78,13 @@ def _refuse_binary(start: bytes) -> None:
         )
 
 
-def _check_utf8(path: Path, data: bytes | memoryview, is_whole: bool) -> None:
+def _check_utf8(path: Path, data: np.ndarray, is_whole: bool) -> None:
+    """A block's last character may be cut short, and is read again with the next block."""
+    size = len(data) if is_whole else len(data) - 1 - (data[:-5:-1] >> 6 != 2).argmax()
+    bounds = pa.py_buffer(np.array([0, size], np.int32))
     try:
-        codecs.utf_8_decode(data, None, is_whole)
-    except UnicodeError:
+        pa.StringArray.from_buffers(1, bounds, pa.py_buffer(data)).validate(full=True)
+    except pa.ArrowInvalid:
         raise not_text(path, "utf-8") from None
 
 
@@ -95,15 +99,15 @@ def _fit_to_rows(header: Row, rows: list[Row]) -> Row:
 
 def _batches(body: _Body) -> Iterator[Batch]:
     """Each block starts at the row that the one before cut short."""
-    at, width = body.offset, len(body.names)
-    room, end = max(_BATCH_BYTES, _BATCH_BYTES_PER_COLUMN * width), body.path.stat().st_size
+    at, width, end = body.offset, len(body.names), body.path.stat().st_size
+    # A block costs time for each column, but several are in memory at once.
+    room = max(_BATCH_BYTES, 2**11 * width, min(2**17 * width, end // 32, 8 * _BATCH_BYTES))
     with body.path.open("rb") as file:
         while at < end:
             file.seek(at)
             data = room_for(size := min(room, end - at))
             file.readinto(data.data[:size])
-            if data[:size].max() > 127:
-                _check_utf8(body.path, data.data[:size], is_whole=at + size == end)
+            _check_utf8(body.path, data[:size], is_whole=at + size == end)
             rows = body.dialect.split(data, size, is_last=at + size == end)
             if not len(rows.grid):
                 if room >= LONGEST_ROW:
