@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 _BLOCK_CELLS = 1 << 17
 _SPAN_CELLS = 1 << 20
+_LEAST_SHARED = 1 << 19
 _WIDE = 300
 _blas_lock = threading.Lock()
 _blas_users: list[Callable[[], None]] = []
@@ -42,7 +43,7 @@ def map_spans(
     size = block_rows(width)
     blocks = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
     cells = n_rows * width
-    n_spans = min(most, len(blocks), max(cells // _SPAN_CELLS, min(4 * cells // _SPAN_CELLS, 4)))
+    n_spans = min(most, len(blocks), max(cells // _SPAN_CELLS, 2 if cells >= _LEAST_SHARED else 1))
     if n_spans < 2:
         # BLAS's own threads gain nothing on a narrow block, and spin long after it.
         with single_threaded_blas() if width < _WIDE else nullcontext():

@@ -141,9 +141,9 @@ def walk(node: Node) -> Iterator[Node]:
             yield from walk(child)
 
 
-def names_in(node: Node) -> Iterator[Name]:
+def names_in(node: Node) -> list[Name]:
     """The column references under a node."""
-    return (part for part in walk(node) if isinstance(part, Name))
+    return [node] if isinstance(node, Name) else [part for part in walk(node) if isinstance(part, Name)]
 
 
 def require_columns(node: Node, columns: Collection[str]) -> None:

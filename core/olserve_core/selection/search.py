@@ -109,6 +109,8 @@ class Search:
 def _margins(layout: Layout) -> np.ndarray:
     """An interaction needs its margins. In `f:x + g:x`, it also needs the term that stands in for one:
     `g:x` is coded without its first level only because `f:x` spans `x`."""
+    if all(len(term.term.key) == 1 for term in layout.terms):
+        return np.empty((0, 2), np.int64)
     factors = {variable.node.text for variable in layout.variables if variable.levels}
     keys = [term.term.key for term in layout.terms]
     holding: dict[str, list[int]] = defaultdict(list)
@@ -127,6 +129,8 @@ def _margins(layout: Layout) -> np.ndarray:
 
 def _find_terms(layout: Layout, names: tuple[str, ...]) -> list[int]:
     """A name is a term as a formula would spell it, or the plain name of a column that is a term."""
+    if not names:
+        return []
     labels = {term.label: t for t, term in enumerate(layout.terms)}
     known = {label.strip("`"): t for label, t in labels.items()} | labels
     keys = {term.term.key: t for t, term in enumerate(layout.terms)}

@@ -1,8 +1,9 @@
 """Taking models through one set of splits, on the rows that they share."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import islice
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -14,7 +15,7 @@ from olserve_core.errors import InputError
 from olserve_core.fitting import is_small
 from olserve_core.limits import MAX_RESAMPLES
 from olserve_core.model import Model
-from olserve_core.parallel import single_threaded_blas
+from olserve_core.parallel import in_threads, single_threaded_blas
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.table import Data, Table, as_table
 from olserve_core.validation.leave_one_out import leave_one_out
@@ -27,6 +28,8 @@ from olserve_core.validation.tally import Tally
 
 _MOST_HELD_CELLS = 1 << 25
 _PRECISE_COST = 5
+_BATCH_CELLS = 1 << 17
+_THREADED_PRODUCTS = 2e6
 _TALLY_ROW_SECONDS = 2e-7
 """To store a row of a chunk's tally, and read it back."""
 
@@ -64,17 +67,30 @@ class Subject:
         return score(self.actual, self._to_units(linear_predictions(design, model.solution)))
 
     def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
-        tally, n = Tally.empty(len(self.actual), len(numbers)), len(numbers)
-        chosen = Counter[str]()
-        for index, split in enumerate(splits):
-            progress(index / n)
-            sample = Sample(self.scope, split.counts, split.test if split.counts is None else None)
-            refit = follow(self.model.recipe, sample, portion(progress, index / n, (index + 1) / n))
+        tally, chosen = Tally.empty(len(self.actual), len(numbers)), Counter[str]()
+        for index, (split, refit) in enumerate(self._refits(iter(splits), len(numbers), progress)):
             self._enter(tally, index, numbers[index] + 1, refit, split.test, scheme)
             tally.n_saturated += refit.saturated
             chosen.update([term.label for term in refit.terms])
         tally.terms = chosen
         return tally
+
+    def _refits(self, splits: Iterator[Split], n: int, progress: Progress) -> Iterator[tuple[Split, Refit]]:
+        """Small samples go through each stage several at a time, which keeps that stage's work in cache."""
+        size = max(_BATCH_CELLS // (len(self.actual) + self.scope.design.layout.width**2), 1)
+        for start in range(0, n, size):
+            batch, refits = list(islice(splits, size)), []
+            samples = [
+                Sample(self.scope, each.counts, each.test if each.counts is None else None) for each in batch
+            ]
+            if size > 1:
+                _take_products(samples)
+            for index, sample in enumerate(samples, start):
+                progress(index / n)
+                refits.append(
+                    follow(self.model.recipe, sample, portion(progress, index / n, (index + 1) / n))
+                )
+            yield from zip(batch, refits)
 
     def _enter(
         self, tally: Tally, index: int, fold: int, refit: Refit, test: np.ndarray, scheme: Scheme
@@ -170,6 +186,13 @@ class Resampling:
             for total, tally in zip(totals, chunk):
                 total.add(tally)
         return totals
+
+
+def _take_products(samples: list[Sample]) -> None:
+    """The one stage that leaves the interpreter for long enough to share between threads, if any does."""
+    design = samples[0].scope.design
+    if len(design) * design.layout.width**2 > _THREADED_PRODUCTS:
+        in_threads(lambda index, _: samples[index].gram(), len(samples))
 
 
 def joint_groups(table: Table, rows: np.ndarray, columns: Iterable[str | None]) -> np.ndarray | None:

@@ -15,7 +15,7 @@ from olserve_core.selection import Search
 
 _LEAST_REMAINDER = 1e-2
 """A subtraction that leaves less of a column's sum of squares has lost too many digits."""
-_PIECE_CELLS = 1 << 16
+_PIECE_CELLS = 1 << 17
 
 
 class Scope:

@@ -13,7 +13,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 _CHUNK_SECONDS, _SPREAD_SECONDS = 0.5, 2
 _WORK_PER_SETUP = 5
-_THREADED_SECONDS, _THREADED_TASK_SECONDS = 0.05, 7e-4
+_THREADED_SECONDS, _THREADED_TASK_SECONDS = 0.05, 1.5e-3
 """Shorter tasks mostly hold the interpreter, so threads would only get in each other's way."""
 _MOST_CHUNKS = 32
 _MOST_CHUNK_ROWS = 1 << 22
