@@ -35,6 +35,7 @@ def warm_up_models() -> None:
     model.predictor.predict(model.predictor.reader.table(data), Options())
     cross_products(model.design(data))
     validate(fit("y ~ x", data), data, "bootstrap", resamples=2)
+    validate(model, data, "loo")
     select("y ~ x + f", data, "stepwise")
     select("y ~ x + f", data, "all_subsets", "boot")
     many = np.arange(6000.0)  # enough rows and levels for leverage to keep a factor as codes

@@ -107,6 +107,7 @@ class Design:
         compute: Callable[[Block], np.ndarray],
         shift: np.ndarray,
         *shape: int,
+        scale: np.ndarray | None = None,
         progress: Progress = silent,
     ) -> np.ndarray:
         """Stack what `compute` gives for each block: an array of `shape` for every row."""
@@ -116,7 +117,7 @@ class Design:
             for block in blocks:
                 result[block.positions] = compute(block)
 
-        self.map(work, shift, progress=progress)
+        self.map(work, shift, scale, progress)
         return result
 
     def times(self, matrix: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ Parts: TypeAlias = list[Any]
 
 _FEWEST_CODED = 32
 _SMALL_WORK = 2e8
+_NARROW, _TILE = 64, 128
 
 
 class Coordinates:
@@ -78,7 +79,15 @@ class Coordinates:
 
     def leverages(self, scale: np.ndarray | None = None, progress: Progress = silent) -> np.ndarray:
         """The squared length of every row. Scaled by the roots of the weights, these are the hat values."""
-        result = np.empty(len(self.design))
+        design, result = self.design, np.empty(len(self.design))
+        if not len(design.layout.sparse) and design.layout.width <= _NARROW:
+            weights = np.ascontiguousarray(self._rotation[design.layout.dense[:, 1]].T)
+            return design.each_row(
+                lambda block: _squared_lengths(weights, block.dense),
+                self._shift,
+                scale=scale,
+                progress=progress,
+            )
 
         def work(blocks: Iterator[slice]) -> None:
             for block in blocks:
@@ -150,6 +159,38 @@ def _coded(block: Block, width: int) -> sparse.csr_array:
     return sparse.csr_array(
         (block.values.T[present], block.indices.T[present], starts), shape=(len(present), width)
     )
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _squared_lengths(weights: np.ndarray, dense: np.ndarray) -> np.ndarray:
+    """Of the columns of weights @ dense. The zeros that end a row of weights are skipped."""
+    result, sums = np.zeros(dense.shape[1]), np.empty(_TILE)
+    for start in range(0, len(result), _TILE):
+        size, first = min(_TILE, len(result) - start), np.uint64(start)
+        for k in range(len(weights)):
+            stop = len(dense)
+            while stop and weights[k, stop - 1] == 0:
+                stop -= 1
+            for r in range(size):
+                sums[r] = 0.0
+            for j in range(0, stop - 3, 4):
+                a, b, c, d = weights[k, j], weights[k, j + 1], weights[k, j + 2], weights[k, j + 3]
+                for r in range(size):
+                    at = first + np.uint64(r)
+                    sums[r] = (
+                        sums[r]
+                        + a * dense[j, at]
+                        + b * dense[j + 1, at]
+                        + c * dense[j + 2, at]
+                        + d * dense[j + 3, at]
+                    )
+            for j in range(stop - stop % 4, stop):
+                a = weights[k, j]
+                for r in range(size):
+                    sums[r] += a * dense[j, first + np.uint64(r)]
+            for r in range(size):
+                result[first + np.uint64(r)] += sums[r] * sums[r]
+    return result
 
 
 @njit(cache=True, nogil=True)

@@ -28,7 +28,7 @@ from olserve_core.validation.tally import Tally
 
 _MOST_HELD_CELLS = 1 << 25
 _PRECISE_COST = 5
-_BATCH_CELLS = 1 << 17
+_BATCH_CELLS = 1 << 16
 _THREADED_PRODUCTS = 2e6
 _TALLY_ROW_SECONDS = 2e-7
 """To store a row of a chunk's tally, and read it back."""
