@@ -9,6 +9,7 @@ from olserve_core.design.arguments import flag, function, whole
 from olserve_core.design.compiler import Basis, Compiler, Value
 from olserve_core.design.operators import literal_as, negate, truth
 from olserve_core.design.program import Op
+from olserve_core.design.text import words_in
 from olserve_core.formula import Call, Literal, Node
 
 MISSING_LEVEL = "(missing)"
@@ -200,6 +201,14 @@ def _has(compiler: Compiler, call: Call, /, x: Node, item: Node) -> Value:
     if not (isinstance(item, Literal) and isinstance(item.value, str)):
         raise item.error("invalid_formula", 'has() needs a quoted item, as in has(amenities, "Wifi").')
     return Value("boolean", compiler.test(x, "has", item.value))
+
+
+@function("has_word")
+def _has_word(compiler: Compiler, call: Call, /, x: Node, word: Node) -> Value:
+    given = word.value.lower() if isinstance(word, Literal) and isinstance(word.value, str) else ""
+    if words_in(given) != {given}:
+        raise word.error("invalid_formula", 'has_word() needs one quoted word, as in has_word(model, "GTI").')
+    return Value("boolean", compiler.test(x, "has_word", given))
 
 
 @function("n_items")

@@ -3,6 +3,7 @@
 import csv
 import json
 import operator
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -10,6 +11,7 @@ import msgspec
 
 _LONGEST_LIST = 1 << 17
 """The least that the csv module takes."""
+_WORD = re.compile(r"(?:[^\W_]|(?<=\d)[.,](?=\d))+")
 _json_list = msgspec.json.Decoder(list[str | int | float | bool | None])
 
 
@@ -42,11 +44,18 @@ def items_of(text: str) -> frozenset[str]:
     return frozenset(item.strip() for item in items) - {""}
 
 
+def words_in(text: str) -> frozenset[str]:
+    """The runs of letters and digits, in lower case. A decimal such as 1.6 is one word."""
+    return frozenset(_WORD.findall(text.lower()))
+
+
 def answer(text: str, tests: Sequence[tuple[str, str]]) -> list[float]:
     """Each `(test, argument)` applied to a cell that is not missing."""
     items = items_of(text) if any(test in ("has", "n_items") for test, _ in tests) else frozenset()
+    words = words_in(text) if any(test == "has_word" for test, _ in tests) else frozenset()
     return [
         argument in items if test == "has"
+        else argument in words if test == "has_word"
         else len(items) if test == "n_items"
         else 0.0 if test == "present"
         else _COMPARISONS[test](text, argument)

@@ -42,6 +42,7 @@ DATA = pd.DataFrame(
         ("clip(x, -1, 2)", [1, NAN, -1, 2]),
         ("has(extras, 'Wifi')", [1, 0, 1, NAN]),
         ("has(extras, 'Hot tub') + n_items(extras)", [2, 3, 2, NAN]),
+        ("has_word(extras, 'WIFI') + has_word(extras, 'tub') + has_word(extras, 'tu')", [1, 1, 1, NAN]),
     ],
 )
 def test_values_follow_r(expression, expected):
