@@ -48,6 +48,11 @@ def estimate(
         return _estimate(recipe, design, dropped, formula, warnings, gram, progress)
     model = _estimate(recipe, design, dropped, formula, warnings, gram, portion(progress, 0, 0.2))
     linear = out_of_fold(recipe, scope or Scope(design), portion(progress, 0.2, 1))
+    return calibrated(model, design, linear)
+
+
+def calibrated(model: Model, design: Design, linear: np.ndarray) -> Model:
+    """The model with the metrics and intervals that its rows' out-of-fold predictions give."""
     response, inverse = design.response(), proven_inverse(design)
     with np.errstate(all="ignore"):
         summary = replace(model.summary, metrics=measure(inverse(response), inverse(linear)))

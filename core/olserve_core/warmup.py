@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from olserve_core.auto.automatic import fit_automatic
 from olserve_core.estimate import fit
 from olserve_core.fitting import cross_products
 from olserve_core.prediction.results import Options
@@ -38,5 +39,6 @@ def warm_up_models() -> None:
     validate(model, data, "loo")
     select("y ~ x + f", data, "stepwise")
     select("y ~ x + f", data, "all_subsets", "boot")
+    fit_automatic("y", data[:6])
     many = np.arange(6000.0)  # enough rows and levels for leverage to keep a factor as codes
     fit("y ~ factor(level)", pa.table({"y": np.sin(many), "level": many % 200}))

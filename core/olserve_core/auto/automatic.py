@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from olserve_core.auto.planning import plan
 from olserve_core.auto.search import choose_terms
 from olserve_core.errors import Notice
-from olserve_core.estimate import estimate
+from olserve_core.estimate import calibrated, estimate
 from olserve_core.model import Model
+from olserve_core.parallel import in_threads
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
 from olserve_core.table import Data, as_table
 from olserve_core.validation.out_of_fold import folds_of
+from olserve_core.validation.refit import follow, predict
 from olserve_core.validation.samples import Sample, Scope
 
 _POST_SELECTION = Notice(
@@ -38,10 +42,20 @@ def fit_automatic(
     scope, folds = Scope(design), folds_of(recipe, design)
     if recipe.group is None and len(design) > design.layout.width:  # then the pass outweighs keeping them
         scope.divide(folds, portion(progress, 0.1, 0.2))
-    sample, terms = choose_terms(Sample(scope), recipe.group, portion(progress, 0.2, 0.3))
-    chosen = sample.scope.design.with_terms([term.term for term in terms])
-    warnings, formula = (*planned.warnings, _POST_SELECTION), chosen.layout.formula.text
-    model = estimate(planned.recipe, chosen, dropped, formula, warnings, portion(progress, 0.3, 1), scope)
-    return replace(
-        model, summary=replace(model.summary, excluded=planned.excluded, set_aside=planned.set_aside)
-    )
+    linear, models = np.empty(len(design)), []
+
+    def search(index: int, report: Progress) -> None:
+        """On all the rows, and then without each fold. Each is mostly work for one core."""
+        if index:
+            fold = folds[index - 1]
+            linear[fold] = predict(follow(recipe, Sample(scope, left_out=fold), report), fold).linear
+            return
+        chosen = choose_terms(Sample(scope), recipe.group, portion(report, 0, 0.7))[0].scope.design
+        plain, warnings = replace(planned.recipe, calibrate=False), (*planned.warnings, _POST_SELECTION)
+        formula = chosen.layout.formula.text
+        models.append(estimate(plain, chosen, dropped, formula, warnings, portion(report, 0.7, 1)))
+
+    in_threads(search, 1 + len(folds), portion(progress, 0.2, 1))
+    model = calibrated(models[0], design, linear)
+    summary = replace(model.summary, excluded=planned.excluded, set_aside=planned.set_aside)
+    return replace(model, recipe=planned.recipe, summary=summary)

@@ -1,7 +1,7 @@
 """The terms that an automatic model may choose from, made without looking at the target."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,13 @@ from olserve_core.design.factors import label_of
 from olserve_core.design.functions import CLIP_QUANTILES, MISSING_LEVEL
 from olserve_core.design.rows import spread_over
 from olserve_core.design.spatial import place_bumps
-from olserve_core.design.text import items_of
+from olserve_core.design.text import items_of, words_in
 from olserve_core.formula import quote
 from olserve_core.formula.syntax import quote_text
 from olserve_core.limits import MAX_FORMULA_LENGTH
 
 _MOST_COLUMNS = 2500
-_MOST_LEVELS, _MOST_FLAGS, _MOST_ITEMS = 300, 25, 60
+_MOST_LEVELS, _MOST_FLAGS, _MOST_ITEMS, _MOST_WORDS = 300, 25, 60, 30
 _LONGEST_LABEL = 100
 _LIST_SAMPLE = 3000
 _SKEWED = 0.75
@@ -27,6 +27,7 @@ _BENDS = (0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)
 _FEW_VALUES = 15
 _BUMPS = (1, 4, 12, 40, 120, 360)
 _ROWS_PER_BUMP = 6
+_COUNT_WORDS = {"count", "total"}
 _CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "code", "district", "zone", "region", "class"}
 
 
@@ -67,6 +68,7 @@ def _of_column(profile: Profile) -> Iterator[_Candidate]:
         yield from _of_list(profile)
     elif profile.type == "text" or (profile.is_whole and is_named_as_id(profile)):
         yield from _of_levels(profile, 0)
+        yield from _of_words(profile)
     elif len(profile.present) - profile.counts.max() < least:
         return
     elif len(profile.distinct) == 2 and profile.type != "date":
@@ -88,7 +90,8 @@ def _may_be_code(profile: Profile) -> bool:
         return True
     years = distinct[0] >= 1700 and distinct[-1] <= 2100
     counts = (
-        profile.counts.max() > 0.2 * profile.n_rows
+        not _COUNT_WORDS.isdisjoint(profile.words)
+        or profile.counts.max() > 0.2 * profile.n_rows
         or np.median(profile.present) < distinct[len(distinct) // 4]
     )
     return not (years or counts)
@@ -153,15 +156,37 @@ def _of_levels(profile: Profile, tier: int) -> Iterator[_Candidate]:
         yield _Candidate(f"I({factor} == {quote_text(level)})", tier + 2)
 
 
+def _of_words(profile: Profile) -> Iterator[_Candidate]:
+    """Words that several levels share, such as a car's trim. They price rare and unseen levels too."""
+    if profile.type != "text":
+        return
+    holders: dict[str, list[int]] = defaultdict(list)
+    for index, code in enumerate(profile.distinct.tolist()):
+        for word in words_in(profile.column.levels[code]):
+            holders[word].append(index)
+    shared = {tuple(holders[word]): word for word in sorted(holders, key=lambda word: (len(word), word))}
+    rows = {
+        word: int(profile.counts[list(levels)].sum()) for levels, word in shared.items() if len(levels) > 1
+    }
+    for word in _most_even(rows, len(profile.present), _least_rows(profile))[:_MOST_WORDS]:
+        yield _Candidate(_filled(profile, f"has_word({quote(profile.name)}, {quote_text(word)})"), 1)
+
+
+def _most_even(counts: Mapping[str, int], n: int, least: float) -> list[str]:
+    """The labels that `least` of n rows have and as many lack, from the one that splits them most evenly."""
+    balance = {
+        label: min(count, n - count) for label, count in counts.items() if len(label) <= _LONGEST_LABEL
+    }
+    return sorted((label for label in balance if balance[label] >= least), key=lambda k: (-balance[k], k))
+
+
 def _of_list(profile: Profile) -> Iterator[_Candidate]:
     """The length, and the items that split the rows most evenly."""
     name, cells = quote(profile.name), spread_over(profile.present, _LIST_SAMPLE).tolist()
     counts = Counter(item for code in cells for item in items_of(profile.column.levels[code]))
-    balance = {item: min(n, len(cells) - n) for item, n in counts.items() if len(item) <= _LONGEST_LABEL}
     yield _Candidate(f"clip({_filled(profile, f'n_items({name})')})", 0)
-    for item in sorted(balance, key=lambda item: (-balance[item], item))[:_MOST_ITEMS]:
-        if balance[item] >= max(_least_rows(profile), 0.02 * len(cells)):
-            yield _Candidate(_filled(profile, f"has({name}, {quote_text(item)})"), 1)
+    for item in _most_even(counts, len(cells), max(_least_rows(profile), 0.02 * len(cells)))[:_MOST_ITEMS]:
+        yield _Candidate(_filled(profile, f"has({name}, {quote_text(item)})"), 1)
 
 
 def _of_position(profiles: Sequence[Profile]) -> Iterator[_Candidate]:

@@ -104,6 +104,47 @@ def test_a_wild_value_is_clipped_and_flagged(model):
     assert result.warnings[1][0].code == "out_of_range"
 
 
+def test_an_effect_that_needs_three_columns_is_found():
+    random = np.random.default_rng(10)
+    data = pd.DataFrame(random.random((1500, 8)) < 0.5, columns=list("abcdefgh"))
+    truth = np.exp(0.3 * data.sum(axis=1) + 0.8 * (data.f & data.g & data.h))
+    model = fit_automatic("price", data.assign(price=truth * random.lognormal(0, 0.1, 1500)))
+
+    np.testing.assert_allclose(model.predict(data).value, truth, rtol=0.05)
+
+
+def test_a_shared_word_prices_rare_and_unseen_names():
+    random = np.random.default_rng(11)
+    sporty = random.random(600) < 0.3
+    names = [f"Mk{mark} {'GTI' if s else 'base'}" for mark, s in zip(random.integers(90, size=600), sporty)]
+    data = pd.DataFrame({"name": names, "price": np.where(sporty, 150, 100) * random.lognormal(0, 0.1, 600)})
+    priced = fit_automatic("price", data).predict(pd.DataFrame({"name": ["Mk99 gti", "Mk99 base"]}))
+
+    np.testing.assert_allclose(priced.value, [150, 100], rtol=0.03)
+
+
+def test_near_copies_do_not_get_enormous_effects_that_cancel():
+    random = np.random.default_rng(12)
+    area, slip = random.normal(size=(2, 40_000))
+    price = np.exp(0.3 * area + 0.2 * slip + random.normal(0, 0.1, len(area)))
+    data = pd.DataFrame({"area": area, "copy": area + 0.02 * slip, "price": price})
+    explanations = fit_automatic("price", data).predict(data[:100], explain=True).explanation
+
+    assert max(part.multiplier for each in explanations for part in each.contributions) < 20
+
+
+def test_weights_decide_which_rows_choose_the_interactions():
+    random = np.random.default_rng(13)
+    data = pd.DataFrame(random.random((1200, 3)) < 0.5, columns=["a", "b", "trusted"])
+    truth = np.exp(0.5 * data.a + 0.5 * data.b + 0.4 * (data.a & data.b))
+    price = truth * random.lognormal(0, np.where(data.trusted, 0.05, 1.5))
+    data = data.assign(price=price, w=np.where(data.trusted, 900, 1)).drop(columns="trusted")
+
+    np.testing.assert_allclose(
+        fit_automatic("price", data, weights="w").predict(data).value, truth, rtol=0.02
+    )
+
+
 def test_validating_noise_finds_nothing():
     scores = []
     for seed in range(3):
