@@ -1,6 +1,7 @@
 """The automatic model beside gradient boosting: errors on held-out rows, coverage, and time.
 
 Boosting gets the same columns, with text as categories and the same flags from lists such as amenities.
+Each figure is the mean of three splits, since one split moves a table's ratio by several percent.
 """
 
 import re
@@ -29,6 +30,7 @@ TABLES = {
     "Taipei": ("uci_real_estate_valuation.xlsx", "Y house price of unit area", None),
 }
 FOLDS = 5
+SEEDS = (2024, 2025, 2026)
 
 
 def run() -> Iterator[Row]:
@@ -44,10 +46,14 @@ def run() -> Iterator[Row]:
     tables = {title: as_table(pq.read_table(pa.BufferReader(file))) for title, file in files.items()}
     ratios = []
     for title, (_, target, group) in TABLES.items():
-        ours, theirs, covered, covered_by_half = _held_out(tables[title], target, group)
-        ratios.append(ours / theirs)
+        splits = np.array([_held_out(tables[title], target, group, seed) for seed in SEEDS])
+        ours, theirs, covered, covered_by_half = splits.mean(axis=0)
+        ratios.append(splits[:, 0] / splits[:, 1])
         yield Row(
-            f"Median error, {title}", f"{ours:.1%}", f"boosting {theirs:.1%}", f"{ratios[-1]:.2f}× its error"
+            f"Median error, {title}",
+            f"{ours:.1%}",
+            f"boosting {theirs:.1%}",
+            f"{ours / theirs:.2f}× its error",
         )
         held = 0.87 <= covered <= 0.94 and covered_by_half >= 0.85
         yield Row(
@@ -61,7 +67,7 @@ def run() -> Iterator[Row]:
     mean = float(np.exp(np.log(ratios).mean()))
     yield Row(
         "Median error, geometric mean of the seven",
-        "",
+        "by split " + ", ".join(f"{each:.3f}" for each in np.exp(np.log(ratios).mean(axis=0))),
         "",
         f"{mean:.3f}× its error",
         "1.05× at most",
@@ -81,9 +87,9 @@ def run() -> Iterator[Row]:
     )
 
 
-def _held_out(table: Table, target: str, group: str | None) -> tuple[float, ...]:
+def _held_out(table: Table, target: str, group: str | None, seed: int) -> tuple[float, ...]:
     """Every row is held out once, with all of its group."""
-    table, random = table.take(np.flatnonzero(table[target].values > 0)), np.random.default_rng(2024)
+    table, random = table.take(np.flatnonzero(table[target].values > 0)), np.random.default_rng(seed)
     actual = table[target].values
     units = np.unique(table[group].values, return_inverse=True)[1] if group else np.arange(table.n_rows)
     folds = (random.permutation(units.max() + 1) % FOLDS)[units]
