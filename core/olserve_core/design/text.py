@@ -11,6 +11,8 @@ import msgspec
 
 _LONGEST_LIST = 1 << 17
 """The least that the csv module takes."""
+_LONGEST_LEVEL = 100
+_NOTHING = frozenset[str]()
 _WORD = re.compile(r"(?:[^\W_]|(?<=\d)[.,](?=\d))+")
 _json_list = msgspec.json.Decoder(list[str | int | float | bool | None])
 
@@ -49,10 +51,17 @@ def words_in(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(text.lower()))
 
 
+_recent_words = lru_cache(4096)(words_in)
+"""Short text is mostly a level, which comes again in request after request."""
+
+
 def answer(text: str, tests: Sequence[tuple[str, str]]) -> list[float]:
     """Each `(test, argument)` applied to a cell that is not missing."""
-    items = items_of(text) if any(test in ("has", "n_items") for test, _ in tests) else frozenset()
-    words = words_in(text) if any(test == "has_word" for test, _ in tests) else frozenset()
+    kinds, items, words = dict(tests), _NOTHING, _NOTHING
+    if "has" in kinds or "n_items" in kinds:
+        items = items_of(text)
+    if "has_word" in kinds:
+        words = _recent_words(text) if len(text) <= _LONGEST_LEVEL else words_in(text)
     return [
         argument in items if test == "has"
         else argument in words if test == "has_word"
