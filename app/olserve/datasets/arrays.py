@@ -33,8 +33,8 @@ def in_open_form(table: pa.Table) -> pa.Table:
 
 
 def without_nan(column: pa.Array) -> pa.Array:
-    """Other programs expect a null where a number is missing."""
-    return pa.array(column.to_numpy(), from_pandas=True) if column.type == pa.float64() else column
+    """Other programs expect a null where a number is missing. Zero loses its sign, as it does in storage."""
+    return pa.array(column.to_numpy() + 0.0, from_pandas=True) if column.type == pa.float64() else column
 
 
 def contiguous(column: pa.ChunkedArray) -> pa.Array:

@@ -23,7 +23,9 @@ def to_parquet(
     repeating = [
         column.name
         for column, each in zip(profiles, decimals)
-        if not each and column.n_distinct < min(part.num_rows // 4, 2**17)
+        if not each
+        and 4 * column.n_distinct < part.num_rows
+        and (column.type == "text" or column.n_distinct < 2**17)
     ]
     # Text that hardly repeats is written in pieces, where a dictionary would take two more copies of it.
     in_pieces = part.num_rows > _PIECE_ROWS and not set(texts) <= set(repeating)

@@ -17,7 +17,7 @@ from olserve.datasets.encoding import from_parquet, to_parquet
 from olserve.datasets.profiles import profile
 from olserve.datasets.reading import FileFormat
 from olserve.datasets.schemas import ColumnProfile, DatasetSummary, StepReport
-from olserve.datasets.threads import in_threads
+from olserve.datasets.threads import map_ahead
 from olserve.storage.catalog import Draft
 from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
 from olserve.storage.resources import Reference, Resource
@@ -73,7 +73,7 @@ class _OpenTables:
 
         parts = {key: self._cache.get(key) for key in part_keys(self._db, dataset)}
         if absent := [key for key, part in parts.items() if part is None]:
-            parts |= zip(absent, in_threads(restore, absent))
+            parts |= zip(absent, map_ahead(restore, absent))
             self._cache.trim()
         found: list[pa.Table] = list(parts.values())
         schema = pa.schema(field for part in found for field in part.schema)
@@ -94,7 +94,7 @@ def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> 
         described = list(map(profile, part.schema, columns, decimals))
         return (key, to_parquet(part, decimals, described)), described
 
-    for encoded, described in in_threads(encode, range(0, table.num_columns, width), table.num_rows):
+    for encoded, described in map_ahead(encode, range(0, table.num_columns, width), table.num_rows):
         profiles += described
         yield encoded
     cache.trim()

@@ -15,7 +15,7 @@ _MOST_THREADS = 4
 _FEW_ROWS = 20_000
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T], n_rows: float = math.inf) -> Iterator[R]:
+def map_ahead(work: Callable[[T], R], items: Iterable[T], n_rows: float = math.inf) -> Iterator[R]:
     """Like `map`, a few items ahead of the consumer and no further, which bounds the memory.
 
     Work on columns of few rows gets one thread, as more would only take turns in the interpreter.

@@ -18,8 +18,8 @@ from olserve_core.spellings.numbers import Mark
 from olserve_core.spellings.words import EXACT_INTEGERS, NO_VALUE
 
 _OTHER, _POINT, _COMMA, _PROOF, _RESPELLED, _HARD = (1 << bit for bit in range(6))
-"""What a column was seen to hold. A proof is a mark that could not set off thousands, and a respelled cell
-cannot be written again from its value. A hard one is left infinite, for a slower parser."""
+"""What a column was seen to hold. A proof is a mark that could not set off thousands.
+A hard cell is left infinite, for a slower parser."""
 
 _TILE_CELLS = 8192
 _MOST_POWER = 270
@@ -35,6 +35,7 @@ _LONGEST_NO_VALUE = max(map(len, NO_VALUE))
 _SPACE, _PLUS, _MINUS, _ZERO, _DOT, _DECIMAL_COMMA, _EXPONENT = b" +-0.,e"
 _SIGNS = np.where(np.arange(256) == _MINUS, -1.0, 1.0)
 """By a cell's first byte. A comparison would become a branch, which the processor cannot foresee."""
+_NO_BYTE = 0x100
 _EACH_BYTE = 0x0101010101010101
 
 
@@ -43,8 +44,8 @@ class Plain:
     values: np.ndarray
     mark: Mark | None
     mark_is_proven: bool
-    only_digits: bool
-    """The cells can be written again from their values."""
+    is_respelled: bool
+    """Some cell cannot be written again from its value."""
 
 
 def read_plain(grid: Grid, columns: list[int]) -> list[Plain | None]:
@@ -63,7 +64,7 @@ def _plain(grid: Grid, column: int, values: np.ndarray, seen: int) -> Plain | No
         if np.isinf(values).any():
             return None
     mark: Mark | None = "." if seen & _POINT else "," if seen & _COMMA else None
-    return Plain(values, mark, bool(seen & _PROOF), not seen & _RESPELLED)
+    return Plain(values, mark, bool(seen & _PROOF), bool(seen & _RESPELLED))
 
 
 @kernel
@@ -93,9 +94,10 @@ def _read_tile(
         for at in range(len(cells)):
             start, stop = spans[u(cells[at]), 0], spans[u(cells[at]), 1]
             words[at], sizes[at] = word_at(data, start), stop - start
-        mark = (_DOT if seen & _POINT else _DECIMAL_COMMA) if seen & _PROOF else _ZERO
+        mark = _DOT if seen & _POINT else _DECIMAL_COMMA
+        mark, minus = mark if seen & _PROOF else _NO_BYTE, _MINUS if seen & _RESPELLED else _NO_BYTE
         for at in range(len(cells)):
-            values[at] = _short(words[at], sizes[at], u(mark), u(_MINUS if seen & _RESPELLED else 256))
+            values[at] = _short(words[at], sizes[at], u(mark), u(minus))
     for at in range(len(cells)):
         if not are_short or np.isnan(values[at]):
             values[at], kind = _read(data, np.int64(spans[u(cells[at]), 0]), np.int64(spans[u(cells[at]), 1]))
@@ -107,7 +109,8 @@ def _read_tile(
 def _short(word: np.uint64, size: np.uint64, mark: np.uint64, minus: np.uint64) -> float:
     """A cell of digits with no more than this mark and this sign, or else NaN. It has no branch."""
     u = np.uint64
-    is_negative, is_zero_led = word & u(0xFF) == minus, (word & u(0xF0FF) == u(0x3030)) & (size > u(1))
+    is_negative = word & u(0xFF) == minus
+    is_zero_led = (word & u(0xF0FF) == u(0x3030)) & (size > u(1))  # the byte 0x30, then any 0x3_
     word = _aligned(word ^ u(is_negative) * u(_MINUS ^ _ZERO), size)
     place = _over_nine(word)
     fits = (u(is_negative) < size) & (size <= u(8)) & ~is_zero_led
@@ -139,16 +142,19 @@ def _read(data: np.ndarray, start: Any, stop: Any) -> tuple[float, int]:
             seen = (first > start) * _RESPELLED if is_exact else _OTHER
     else:
         n_whole, power = mark_at - first, mark_at + 1 - end
-        seen |= _POINT if _byte(data, mark_at) == _DOT else _COMMA if power else _OTHER
+        is_point = _byte(data, mark_at) == _DOT
+        if not (is_point or power):
+            return np.nan, _OTHER  # a number may end in a point, but not in a comma
+        seen |= _POINT if is_point else _COMMA
         if power != -3 or end < stop or not 0 < n_whole < 4 or _byte(data, first) == _ZERO:
             seen |= _PROOF
     if n_whole > 1 and lead == _ZERO:
         return np.nan, _OTHER  # a code, such as 02134
     if end < stop:
         sign = _byte(data, end + 1)
-        first = end + 1 + ((sign == _MINUS) | (sign == _PLUS))
-        exponent, mark_at, last, _ = _mantissa(data, first, stop)
-        if _byte(data, end) | 0x20 != _EXPONENT or not 0 < stop - first < 5 or mark_at >= 0 or last < stop:
+        after = end + 1 + ((sign == _MINUS) | (sign == _PLUS))
+        exponent, stray_at, last, _ = _mantissa(data, after, stop)
+        if _byte(data, end) | 0x20 != _EXPONENT or not 0 < stop - after < 5 or stray_at >= 0 or last < stop:
             return np.nan, _OTHER
         power += int(_SIGNS[sign] * exponent)
     value = np.inf if is_long else _scaled(digits, power)
@@ -192,7 +198,7 @@ def _aligned(word: np.uint64, size: np.uint64) -> np.uint64:
 
 @helper
 def _over_nine(digits: np.uint64) -> np.uint64:
-    """1 in each byte that is not a digit."""
+    """1 in each byte that is not a digit: adding 0x76 carries 10 or more into a byte's top bit."""
     return (digits + np.uint64(0x76 * _EACH_BYTE) | digits) >> np.uint64(7) & np.uint64(_EACH_BYTE)
 
 

@@ -4,6 +4,7 @@ A quote opens a cell only at its start, or after spaces there. Inside, `""` is a
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from olserve_core.scanning.words import (
 )
 from olserve_core.spellings.words import PADDING
 
-BLANK, SPANS_LINES, TEXT_AFTER_QUOTE, BAD_QUOTE = 1, 2, 4, 8
+BLANK, SPANS_LINES, TEXT_AFTER_QUOTE, SPACE_BEFORE_QUOTE, BAD_QUOTE = 1, 2, 4, 8, 16
 """A bad quote is never closed, or spans lines and has text after it, so it may have swallowed rows."""
 
 _QUOTE, _SPACE, _RETURN, _NEWLINE, _EXTRA = b'" \r\n\xff'
@@ -37,13 +38,18 @@ class Rows:
     flags: np.ndarray
 
     def cells(self, row: int, most: int | None = None) -> list[str]:
+        """In a padded row, a quoted cell starts with a space, as the others do."""
         spans, data = self.grid.spans[self.grid.firsts[row] :][: self.widths[row]][:most], self.grid.data.data
-        return [str(data[start:stop], "utf-8", "replace") for start, stop in spans.tolist()]
+        padding = " " if self.flags[row] & SPACE_BEFORE_QUOTE else ""
+        return [
+            padding * (data[start - 1] == _QUOTE) + str(data[start:stop], "utf-8", "replace")
+            for start, stop in spans.tolist()
+        ]
 
     def without_empty_cells(self) -> "Rows":
         """For columns that are lined up by runs of spaces."""
         spans = self.grid.spans[: self.widths.sum()]
-        is_filled = spans[:, 0] < spans[:, 1]
+        is_filled = (spans[:, 0] < spans[:, 1]) | (self.grid.data[spans[:, 0] - 1] == _QUOTE)
         firsts = np.append(0, is_filled.cumsum())[np.append(0, self.widths.cumsum())].astype(np.int32)
         return Rows(
             Grid(self.grid.data, spans[is_filled], firsts[:-1]), np.diff(firsts), self.bounds, self.flags
@@ -68,7 +74,8 @@ def split(data: np.ndarray, size: int, delimiter: str, is_last: bool) -> Rows:
 
 @kernel
 def _split(data: np.ndarray, size: int, delimiter: int, is_last: bool) -> tuple[np.ndarray, ...]:
-    """A cell began at `start`. If it is quoted, that was at `opened`, and its latest quote is at `closed`."""
+    """A cell began at `start`. If it is quoted, that was at `opened`, its latest quote is at `closed`,
+    and the latest line break inside any quotes is at `broken`."""
     most_cells = most_rows = 2
     for base in range(0, size, STRIDE):
         most_rows += bit_count(matches(data, base, _RETURN) | matches(data, base, _NEWLINE))
@@ -87,6 +94,7 @@ def _split(data: np.ndarray, size: int, delimiter: int, is_last: bool) -> tuple[
             if byte == _QUOTE:
                 if not n_quotes and _skip_spaces_back(data, start, at) == start:
                     opened, n_quotes = at, 1
+                    flags[row] |= (at > start) * SPACE_BEFORE_QUOTE
                 elif n_quotes % 2 or (n_quotes and at == closed + 1):
                     closed, n_quotes = at, n_quotes + 1
                 continue
@@ -140,7 +148,7 @@ def _unquote(data: np.ndarray, start: int, closed: int, stop: int) -> int:
 @helper
 def _is_blank(data: np.ndarray, spans: np.ndarray, first: int, last: int) -> bool:
     for cell in range(first, last):
-        at = spans[cell, 0] + 0
+        at: Any = np.int64(spans[cell, 0])
         while at < spans[cell, 1]:
             size = 1 + (data[at] >= 0x80) + (data[at] >= 0xE0)
             if _SPACE < data[at] < 0x80 or not is_among(data, at, size, _PADDING):

@@ -25,6 +25,11 @@ FAULTS = {
     "two stray quotes": ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "Line 2 has a quoted cell"),
     "open quote in the header": ('a,"b\n1,2\n3,4\n', "Line 1 has a quoted cell"),
     "late short row, old Mac line ends": (MANY.replace("\n", "\r") + "2", "Line 300002 has"),
+    "stray quote after a space": (
+        "a,b,c\n1,x,2\n" + '2, "Sunny,1\n3,ok,5\n4,TV 32",2\n',
+        "Line 3 .*takes in",
+    ),
+    "row names as R prints them": ("  a b c\n1 1 2 3\n2 4 5 6\n", "Line 2 has 4 cell"),
     "binary": (random.Random(0).randbytes(5000), "Line 1 .*binary"),
     "mixed encodings": (b"a,b\n1,\xc3\xa9\n" + b"1,x\n" * 100_000 + b"2,\xe9\n", "Line 100003 is not utf-8"),
     "empty": ("", "empty"),

@@ -165,6 +165,15 @@ def test_spaces_may_separate_or_pad_quoted_cells(read, text):
     assert read(text).columns.items() >= {"zone name": ["a, b", "c, d"], "price": [1.5, None]}.items()
 
 
+def test_a_padded_header_is_no_title_to_a_first_row_of_quoted_text(read):
+    result = read('name, city, price\n"Bob", "Paris", ""\n"Al", "Rome", 12\n"Cy", "Oslo", 13\n')
+    assert result.columns["price"] == [None, 12, 13]
+
+
+def test_columns_that_are_lined_up_may_grow_wider(read):
+    assert read("x  y  z\n" + "1  2  3\n" * 50 + '10 "" 3\n').columns["x"] == [1] * 50 + [10]
+
+
 def test_a_missing_header_is_pointed_out(read):
     assert "header_looks_like_data" in read("1,2\n3,4\n").warnings
 

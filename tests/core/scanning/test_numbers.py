@@ -60,7 +60,7 @@ def test_any_cell_that_is_plain_is_read_as_the_grammar_reads_it():
             np.testing.assert_equal(plain.values[0], np.nan if expected is None else expected)
             form = number_form(shape_of(text.strip()))
             assert plain.mark_is_proven == bool(plain.mark and (form.proves or "e" in text.lower()))
-            assert plain.only_digits == (text.strip().isdigit() or not text.strip())
+            assert plain.is_respelled != (text.strip().isdigit() or not text.strip())
     assert n_plain > 3000
 
 

@@ -68,7 +68,7 @@ def test_careless_quotes_are_read_as_the_csv_module_reads_them():
 
 
 def test_spaces_may_stand_around_a_quoted_cell():
-    assert cells_of(rows_of('1,  "a, b" , 5" pipe\n')) == [["1", "a, b", ' 5" pipe']]
+    assert cells_of(rows_of('1,  "a, b" , 5" pipe\n')) == [["1", " a, b", ' 5" pipe']]
 
 
 def test_rows_are_flagged():

@@ -20,8 +20,7 @@ class Numbers:
     values: pa.Array
     mark: Mark | None = None
     mark_is_proven: bool = False
-    give_text: bool = True
-    """The cells can be written again from their values."""
+    is_respelled: bool = False
 
 
 Chunk: TypeAlias = Numbers | pa.DictionaryArray
@@ -53,9 +52,10 @@ def _of_array(cells: pa.Array, as_text: bool) -> Chunk:
 
 def _plain_numbers(grid: Grid, columns: list[int]) -> list[Numbers | None]:
     found = read_plain(grid, columns)
+    # Decimals stay in the array that they share, unless it would hold other columns' room for them.
     compact = pa.array if all(each and each.mark for each in found) else narrowed
     return [
-        Numbers(compact(each.values), each.mark, each.mark_is_proven, each.only_digits) if each else None
+        Numbers(compact(each.values), each.mark, each.mark_is_proven, each.is_respelled) if each else None
         for each in found
     ]
 

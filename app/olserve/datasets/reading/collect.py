@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from olserve.datasets.reading.chunks import Chunk, Numbers, chunks_of, encoded
 from olserve.datasets.reading.source import Batch, Source
-from olserve.datasets.threads import in_threads
+from olserve.datasets.threads import map_ahead
 from olserve_core.spellings.numbers import Mark
 
 _WORTH_MERGING = 2**18
@@ -28,8 +28,8 @@ class Collector:
 
     def __init__(self) -> None:
         self.as_text = False
-        self.lost_text = False
-        """Some chunks were kept only as numbers, so their text would have to be read again."""
+        self.is_respelled = False
+        """Some numbers do not give back their text, which would have to be read again."""
         self.mark: Mark | None = None
         self.mark_is_proven = False
         self.n_rows = 0
@@ -38,7 +38,7 @@ class Collector:
     def add(self, chunk: Chunk) -> None:
         if isinstance(chunk, Numbers):
             self.as_text |= len({self.mark, chunk.mark} - {None}) > 1
-            self.lost_text |= not chunk.give_text
+            self.is_respelled |= chunk.is_respelled
             self.mark = self.mark or chunk.mark
             self.mark_is_proven |= chunk.mark_is_proven
             chunk = chunk.values
@@ -71,7 +71,7 @@ def collect(
 ) -> tuple[dict[str, Collector], int]:
     """The columns, and the number of blank rows left out. Batches are converted while the next is read."""
     columns: dict[str, Collector] = {}
-    known_text = set(as_text)
+    known_text = set(as_text)  # saves trying for numbers; a batch that learns of it late gives the same cells
     n_rows = n_blank = 0
 
     def convert(batch: Batch) -> tuple[Batch, dict[str, Chunk]]:
@@ -79,7 +79,7 @@ def collect(
         known_text.update(name for name, chunk in chunks.items() if not isinstance(chunk, Numbers))
         return batch, chunks
 
-    for batch, chunks in in_threads(convert, _batches(source)):
+    for batch, chunks in map_ahead(convert, _batches(source)):
         for name, chunk in chunks.items():
             if name not in columns:
                 columns[name] = Collector()

@@ -9,7 +9,7 @@ from olserve.datasets.arrays import field_of
 from olserve.datasets.reading.collect import Collector, collect
 from olserve.datasets.reading.infer import Draft, Evidence, Typed
 from olserve.datasets.reading.source import Overrides, Source, unreadable
-from olserve.datasets.threads import in_threads
+from olserve.datasets.threads import map_ahead
 from olserve_core.errors import InputError, Notice, did_you_mean
 from olserve_core.spellings import Spelling
 from olserve_core.spellings.numbers import Mark, number_form
@@ -41,9 +41,9 @@ def _convert(source: Source, collectors: dict[str, Collector], overrides: Overri
         def draft(name: str) -> Draft:
             return Draft(name, chosen[name].cells(), overrides.types.get(name), name in overrides.keep_na)
 
-        if again := {name for name, column in chosen.items() if column.lost_text}:
+        if again := {name for name, column in chosen.items() if column.is_respelled}:
             chosen = chosen | collect(source, again, only=again)[0]
-        return dict(zip(chosen, in_threads(draft, chosen, n_rows)))
+        return dict(zip(chosen, map_ahead(draft, chosen, n_rows)))
 
     drafts = draft_all({name: column for name, column in collectors.items() if column.as_text})
     plain = {name: column for name, column in collectors.items() if not column.as_text}
@@ -66,7 +66,7 @@ def _convert(source: Source, collectors: dict[str, Collector], overrides: Overri
         return draft.convert(_settle_mark(name, draft.evidence, file_mark, points_are_usual), None)
 
     names = [name for name in collectors if name in drafts]
-    typed = dict(zip(names, in_threads(convert, names, n_rows)))
+    typed = dict(zip(names, map_ahead(convert, names, n_rows)))
     return {
         name: typed.get(name) or Typed(column.numbers(), Reading(Spelling(column.mark or file_mark or ".")))
         for name, column in collectors.items()

@@ -14,7 +14,15 @@ from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_bl
 from olserve.datasets.reading.source import LONGEST_ROW, Batch, Limits, Source, unreadable
 from olserve.datasets.reading.unpack import BLOCK_BYTES, line_at, not_text
 from olserve.errors import TooLarge
-from olserve_core.scanning.rows import BAD_QUOTE, BLANK, SPANS_LINES, TEXT_AFTER_QUOTE, Rows, room_for
+from olserve_core.scanning.rows import (
+    BAD_QUOTE,
+    BLANK,
+    SPACE_BEFORE_QUOTE,
+    SPANS_LINES,
+    TEXT_AFTER_QUOTE,
+    Rows,
+    room_for,
+)
 
 _SAMPLE_BYTES = 2**21
 _BATCH_BYTES = 2**21
@@ -55,8 +63,8 @@ def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Lim
         rows[row] = top.cells(row)
     position, warnings = find_header(rows)
     bounds = (top.bounds[: position + 2] + len(sample) - len(text)).tolist()
-    for row in np.flatnonzero(top.flags[: position + 1] & BAD_QUOTE):
-        raise unreadable(f"Line {line_at(path, bounds[row])} {_QUOTE_FAULT}")
+    if (is_bad := top.flags[: position + 1] & BAD_QUOTE).any():
+        raise unreadable(f"Line {line_at(path, bounds[is_bad.argmax()])} {_QUOTE_FAULT}")
     offset = min(bounds[-1], len(sample))
     if offset >= _SAMPLE_BYTES:
         message = f"The header does not end within {_SAMPLE_BYTES:,} bytes. Is this a table?"
@@ -101,7 +109,7 @@ def _batches(body: _Body) -> Iterator[Batch]:
     """Each block starts at the row that the one before cut short."""
     at, width, end = body.offset, len(body.names), body.path.stat().st_size
     # A block costs time for each column, but several are in memory at once.
-    room = max(_BATCH_BYTES, 2**11 * width, min(2**17 * width, end // 32, 8 * _BATCH_BYTES))
+    room = max(_BATCH_BYTES, 2**11 * width, min(2**17 * width, end // (32 if width < 256 else 6), 2**24))
     with body.path.open("rb") as file:
         while at < end:
             file.seek(at)
@@ -125,8 +133,9 @@ def _check(body: _Body, rows: Rows, at: int) -> None:
     """Raise for the first row that is not whole. The rows were read from byte `at` on."""
     width, delimiter = len(body.names), body.dialect.delimiter
     is_ragged = (rows.widths != width) & (rows.flags & BLANK == 0)
-    suspect = BAD_QUOTE | SPANS_LINES if delimiter == "\t" else BAD_QUOTE
-    for row in np.flatnonzero(is_ragged | (rows.flags & suspect > 0)).tolist():
+    doubtful = SPANS_LINES if delimiter == "\t" else SPANS_LINES | SPACE_BEFORE_QUOTE
+    is_suspect = (rows.flags & BAD_QUOTE > 0) | (rows.flags & doubtful == doubtful)
+    for row in np.flatnonzero(is_ragged | is_suspect).tolist():
         if rows.flags[row] & BAD_QUOTE or (is_ragged[row] and rows.flags[row] & TEXT_AFTER_QUOTE):
             fault = _QUOTE_FAULT
         elif is_ragged[row]:
@@ -136,14 +145,14 @@ def _check(body: _Body, rows: Rows, at: int) -> None:
                 f"the line, and quote any cell with {delimiter!r} in it. "
                 "If that is not the delimiter, set ?delimiter=."
             )
-        elif _holds_whole_rows(rows.cells(row)):
+        elif _holds_whole_rows(rows.cells(row), delimiter):
             fault = "has a quote that takes in the rows after it. Remove or double it."
         else:
             continue
         raise unreadable(f"Line {line_at(body.path, at + int(rows.bounds[row]))} {fault}")
 
 
-def _holds_whole_rows(row: Row) -> bool:
-    """Many writers of tab-separated files do not quote, so two stray quotes can pass for one long cell."""
-    lines = "\t".join(row).split("\n")
-    return len(lines) > 1 and len(row) > 1 and all(line.count("\t") == len(row) - 1 for line in lines)
+def _holds_whole_rows(row: Row, delimiter: str) -> bool:
+    """Two stray quotes can pass for one long cell: after a space, or among tabs, where many do not quote."""
+    lines = delimiter.join(row).split("\n")
+    return len(lines) > 1 and len(row) > 1 and all(line.count(delimiter) == len(row) - 1 for line in lines)

@@ -50,9 +50,11 @@ def find_dialect(sample: bytes, delimiter: str | None) -> Dialect:
 
 
 def _by_spaces(sample: bytes, fewest_columns: int) -> Dialect | None:
-    for dialect in (Dialect(" "), Dialect(" ", in_runs=True)):
-        widths = set(_widths(sample, dialect))
-        if len(widths) == 1 and widths.pop() >= fewest_columns:
+    """A header may be one cell short, as over R's row names, so that the file is refused for that."""
+    is_lined_up = b"  " in sample.partition(b"\n")[0]
+    for dialect in (Dialect(" ", is_lined_up), Dialect(" ", not is_lined_up)):
+        header, *widths = _widths(sample, dialect) or [0]
+        if header >= fewest_columns and (set(widths) <= {header} or set(widths) == {header + 1}):
             return dialect
     return None
 
