@@ -170,6 +170,10 @@ def test_a_padded_header_is_no_title_to_a_first_row_of_quoted_text(read):
     assert result.columns["price"] == [None, 12, 13]
 
 
+def test_a_padded_file_may_have_delimiters_and_line_breaks_in_a_cell(read):
+    assert read('id, note\n1, "one\ntwo, three"\n2, x\n').columns["note"] == ["one\ntwo, three", "x"]
+
+
 def test_columns_that_are_lined_up_may_grow_wider(read):
     assert read("x  y  z\n" + "1  2  3\n" * 50 + '10 "" 3\n').columns["x"] == [1] * 50 + [10]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from olserve.datasets.reading.dialect import Dialect, find_dialect
-from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, name_columns
+from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, is_prose, name_columns
 from olserve.datasets.reading.source import LONGEST_ROW, Batch, Limits, Source, unreadable
 from olserve.datasets.reading.unpack import BLOCK_BYTES, line_at, not_text
 from olserve.errors import TooLarge
@@ -42,6 +42,8 @@ class _Body:
     dialect: Dialect
     names: list[str]
     offset: int
+    is_padded: bool
+    """A space follows each of the header's delimiters."""
 
 
 def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Limits) -> Source:
@@ -71,7 +73,7 @@ def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Lim
         raise TooLarge("too_large", message)
     _check_utf8(path, np.frombuffer(sample, np.uint8, offset), is_whole=True)
     header = name_columns(_fit_to_rows(rows[position], rows[position + 1 :]))
-    body = _Body(path, dialect, header.names, offset)
+    body = _Body(path, dialect, header.names, offset, is_prose(rows[position]))
     warnings += header.warnings
     return Source(
         "csv", lambda: _batches(body), warnings, encoding, dialect.delimiter, unnamed=header.unnamed
@@ -145,7 +147,7 @@ def _check(body: _Body, rows: Rows, at: int) -> None:
                 f"the line, and quote any cell with {delimiter!r} in it. "
                 "If that is not the delimiter, set ?delimiter=."
             )
-        elif _holds_whole_rows(rows.cells(row), delimiter):
+        elif (delimiter == "\t" or not body.is_padded) and _holds_whole_rows(rows.cells(row), delimiter):
             fault = "has a quote that takes in the rows after it. Remove or double it."
         else:
             continue
