@@ -33,7 +33,7 @@ class _Fit:
         """The fit of some of a Gram's terms."""
         edges = np.cumsum([1, *(len(each.values) for each in terms)])
         kept = np.array([0, *(c for t in inside for c in range(edges[t], edges[t + 1])), edges[-1]])
-        gram = Gram(gram.hi[np.ix_(kept, kept)], None, gram.shift[kept], gram.norms[kept], gram.n)
+        gram = gram.take(kept)
         return cls([terms[t] for t in inside], gram, solve(gram, np.arange(len(kept) - 1)).coefficients)
 
     def residuals(self, response: np.ndarray) -> np.ndarray:
