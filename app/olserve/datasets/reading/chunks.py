@@ -53,7 +53,8 @@ def _of_array(cells: pa.Array, as_text: bool) -> Chunk:
 def _plain_numbers(grid: Grid, columns: list[int]) -> list[Numbers | None]:
     found = read_plain(grid, columns)
     # Decimals stay in the array that they share, unless it would hold other columns' room for them.
-    compact = pa.array if all(each and each.mark for each in found) else narrowed
+    stay = all(each and each.mark for each in found)
+    compact = pa.array if stay else lambda values: narrowed(values.copy())
     return [
         Numbers(compact(each.values), each.mark, each.mark_is_proven, each.is_respelled) if each else None
         for each in found
@@ -63,7 +64,7 @@ def _plain_numbers(grid: Grid, columns: list[int]) -> list[Numbers | None]:
 def narrowed(values: np.ndarray) -> pa.Array:
     """Floats, NaN if missing, in the smallest type that holds them exactly: a flag takes one byte."""
     if (whole := as_decimals(values, most_places=0)) is None:
-        return pa.array(values.copy())  # or it would keep the whole batch's array alive
+        return pa.array(values)
     largest = max(whole.integers.max(initial=0), -whole.integers.min(initial=0))
     return pa.array(whole.integers.astype(np.min_scalar_type(-largest - 1), copy=False), mask=whole.missing)
 

@@ -135,8 +135,10 @@ def _check(body: _Body, rows: Rows, at: int) -> None:
     """Raise for the first row that is not whole. The rows were read from byte `at` on."""
     width, delimiter = len(body.names), body.dialect.delimiter
     is_ragged = (rows.widths != width) & (rows.flags & BLANK == 0)
-    doubtful = SPANS_LINES if delimiter == "\t" else SPANS_LINES | SPACE_BEFORE_QUOTE
-    is_suspect = (rows.flags & BAD_QUOTE > 0) | (rows.flags & doubtful == doubtful)
+    is_suspect = rows.flags & BAD_QUOTE > 0
+    if delimiter == "\t" or not body.is_padded:
+        doubtful = SPANS_LINES if delimiter == "\t" else SPANS_LINES | SPACE_BEFORE_QUOTE
+        is_suspect |= rows.flags & doubtful == doubtful
     for row in np.flatnonzero(is_ragged | is_suspect).tolist():
         if rows.flags[row] & BAD_QUOTE or (is_ragged[row] and rows.flags[row] & TEXT_AFTER_QUOTE):
             fault = _QUOTE_FAULT
@@ -147,7 +149,7 @@ def _check(body: _Body, rows: Rows, at: int) -> None:
                 f"the line, and quote any cell with {delimiter!r} in it. "
                 "If that is not the delimiter, set ?delimiter=."
             )
-        elif (delimiter == "\t" or not body.is_padded) and _holds_whole_rows(rows.cells(row), delimiter):
+        elif _holds_whole_rows(rows.cells(row), delimiter):
             fault = "has a quote that takes in the rows after it. Remove or double it."
         else:
             continue
