@@ -62,7 +62,7 @@ def race(work: str, ours: float, peers: dict[str, float], target: float | None =
     )
 
 
-def best_of(times: int, run: Callable[[], T]) -> tuple[float, T]:
+def best_of[T](times: int, run: Callable[[], T]) -> tuple[float, T]:
     """The least seconds, and the answer."""
     seconds = []
     for _ in range(times):

@@ -3,13 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from olserve.errors import StorageFull, Unavailable
 from olserve.settings import Settings
 from olserve.storage.database import Database
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -21,7 +20,7 @@ class Context:
         self._shared: dict[Callable[[Context], Any], Any] = {}
         self._locks: dict[Callable[[Context], Any], threading.Lock] = {}
 
-    def shared(self, factory: Callable[["Context"], T]) -> T:
+    def shared[T](self, factory: Callable[[Context], T]) -> T:
         """The one `factory(context)` of this process, such as a cache: `context.shared(ModelCache)`."""
         if factory not in self._shared:
             with self._locks.setdefault(factory, threading.Lock()):
@@ -37,7 +36,7 @@ class Context:
             while delay is not None and not self._closed.wait(delay):
                 try:
                     task()
-                except (Unavailable, StorageFull):
+                except Unavailable, StorageFull:
                     pass  # the database logs these, and the next round tries again
                 except Exception:
                     log.exception("background task failed")

@@ -71,13 +71,13 @@ class Model:
         return inverse if self.residual_law or not inverse.steps else Inverse()
 
     @cached_property
-    def predictor(self) -> "Predictor":
+    def predictor(self) -> Predictor:
         from olserve_core.prediction.predictor import Predictor
 
         return Predictor(self)
 
     @property
-    def coefficients(self) -> "pd.DataFrame":
+    def coefficients(self) -> pd.DataFrame:
         import pandas as pd
 
         table = pd.DataFrame(map(asdict, self.summary.coefficients)).set_index("name")
@@ -91,7 +91,7 @@ class Model:
     def warnings(self) -> tuple[Notice, ...]:
         return self.summary.warnings
 
-    def predict(self, data: Data, **options: Any) -> "pd.DataFrame":
+    def predict(self, data: Data, **options: Any) -> pd.DataFrame:
         """One row of results for each row of data. The options are those of `Options`."""
         from olserve_core.prediction.results import Options
 

@@ -7,13 +7,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from olserve_core.progress import Progress, silent
-
-T = TypeVar("T")
 
 _BLOCK_CELLS = 1 << 17
 _SPAN_CELLS = 1 << 20
@@ -33,7 +30,7 @@ def block_rows(width: int) -> int:
     return rows + 8  # so that the columns of a row fall in different cache sets
 
 
-def map_spans(
+def map_spans[T](
     work: Callable[[Iterator[slice]], T], n_rows: int, width: int, progress: Progress = silent, most: int = 16
 ) -> list[T]:
     """Cut the rows into spans, and give `work` each span's blocks in a thread. Results are in row order.
@@ -58,7 +55,7 @@ def map_spans(
     return in_threads(span, n_spans, progress)
 
 
-def in_threads(task: Callable[[int, Progress], T], n_tasks: int, progress: Progress = silent) -> list[T]:
+def in_threads[T](task: Callable[[int, Progress], T], n_tasks: int, progress: Progress = silent) -> list[T]:
     """The results of numbered tasks, in order. When one fails, the others stop at their next report.
 
     The caller takes tasks too, and alone calls `progress`. It never waits for a helper to start, so short

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -41,7 +41,7 @@ class Column:
     def missing(self) -> np.ndarray:
         return self.values < 0 if self.type == "text" else np.isnan(self.values)
 
-    def take(self, rows: np.ndarray | slice) -> "Column":
+    def take(self, rows: np.ndarray | slice) -> Column:
         return Column(self.type, self.values[rows], self.levels, self.reading)
 
 
@@ -70,12 +70,12 @@ class Table:
         column = self._columns[name] = self._columns[name] or self._load(name)
         return column
 
-    def take(self, rows: np.ndarray | slice) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> Table:
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         return Table(self.names, n_rows, lambda name: self[name].take(rows))
 
 
-Data: TypeAlias = "Table | pa.Table | pd.DataFrame"
+type Data = Table | pa.Table | pd.DataFrame
 
 
 def as_table(data: Data) -> Table:
@@ -114,7 +114,7 @@ def to_arrow(column: Column) -> pa.Array:
     return pa.array(column.values, mask=missing)
 
 
-def _from_frame(frame: "pd.DataFrame", position: int, name: str) -> Column:
+def _from_frame(frame: pd.DataFrame, position: int, name: str) -> Column:
     # Making a Series costs as much as reading 30,000 of its values, so ask for the bare array if pandas can.
     values = frame._get_column_array(position) if hasattr(frame, "_get_column_array") else None
     if isinstance(values, np.ndarray) and values.dtype == np.float64:

@@ -47,7 +47,12 @@ MODELS = [
     {"dataset": "homes", "name": "price", "formula": FORMULA, "covariance": "HC1", "calibrate": True},
     {"dataset": "homes", "name": "price", "target": "price", "predictors": ["area", "zone"]},
     {"dataset": "flats", "name": "automatic", "target": "price", "group": "host"},
-    {"dataset": "flats", "name": "streets", "formula": "log(price) ~ log(area) + street", "weights": "nights"},
+    {
+        "dataset": "flats",
+        "name": "streets",
+        "formula": "log(price) ~ log(area) + street",
+        "weights": "nights",
+    },
     {
         "dataset": "flats",
         "name": "clustered",
@@ -58,7 +63,10 @@ MODELS = [
     {"dataset": "nights", "name": "nightly", "formula": "price ~ zone"},
 ]
 STUDIES = [
-    ("selections", {"dataset": "homes", "name": "chosen", "formula": "price ~ area + age", "method": "forward"}),
+    (
+        "selections",
+        {"dataset": "homes", "name": "chosen", "formula": "price ~ area + age", "method": "forward"},
+    ),
     ("validations", {"model": "chosen", "name": "check", "method": "kfold", "folds": 2}),
     ("validations", {"model": "nightly", "name": "large", "method": "kfold", "folds": 2}),
     ("validations", {"model": "automatic", "name": "searched", "method": "holdout"}),

@@ -28,7 +28,7 @@ TimeColumn = Annotated[str | None, typer.Option(help="For time: the column that 
 
 @command(commands)
 def fit(
-    client: "Client",
+    client: Client,
     dataset: DatasetRef,
     formula: Annotated[str | None, typer.Argument(help="As in 'log(price) ~ area + zone'.")] = None,
     target: Annotated[str | None, typer.Option(help="In place of a formula: the column to predict.")] = None,
@@ -73,7 +73,7 @@ def fit(
 
 @command(commands)
 def select(
-    client: "Client",
+    client: Client,
     dataset: DatasetRef,
     formula: Annotated[str, typer.Argument(help="The terms to choose among, as in 'price ~ .'.")],
     method: SelectionMethod = "stepwise",
@@ -121,7 +121,7 @@ def select(
     return Output(selection.json, lines())
 
 
-def _serving(client: "Client", model: Model) -> Lines:
+def _serving(client: Client, model: Model) -> Lines:
     """Lest the user take a new version for the one that its name serves."""
     if (model.version or 0) > 1 and not any(
         a.alias == "live" and a.id == model.id for a in client.aliases(model)
@@ -131,7 +131,7 @@ def _serving(client: "Client", model: Model) -> Lines:
 
 @command(commands)
 def validate(
-    client: "Client",
+    client: Client,
     model: ModelRef,
     method: ValidationMethod = "kfold",
     folds: Folds = None,
@@ -167,7 +167,7 @@ def validate(
 
 @command(commands)
 def compare(
-    client: "Client",
+    client: Client,
     models: Annotated[list[str], typer.Argument(help="Two or more models of one column.")],
     method: Annotated[ValidationMethod | None, typer.Option(help="Default: kfold.")] = None,
     dataset: Annotated[str | None, typer.Option(help="In place of a method: new data to predict.")] = None,
@@ -194,7 +194,7 @@ def compare(
 
 
 @command(commands)
-def diagnose(client: "Client", model: ModelRef) -> Output:
+def diagnose(client: Client, model: ModelRef) -> Output:
     """Check a model's assumptions, and say what to do next."""
     with progress_bar("Diagnosing"):
         diagnostics = client.diagnostics(model)
@@ -202,7 +202,7 @@ def diagnose(client: "Client", model: ModelRef) -> Output:
 
 
 @command(commands)
-def evaluate(client: "Client", model: ModelRef, dataset: DatasetRef, where: Where = None) -> Output:
+def evaluate(client: Client, model: ModelRef, dataset: DatasetRef, where: Where = None) -> Output:
     """Measure a model's errors and drift on other data."""
     with progress_bar("Evaluating") as progress:
         evaluation = client.evaluate(model, dataset, where=where, progress=progress)

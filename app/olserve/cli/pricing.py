@@ -27,7 +27,7 @@ commands = typer.Typer()
 
 @command(commands)
 def predict(
-    client: "Client",
+    client: Client,
     model: ModelRef,
     rows: Annotated[
         list[str],
@@ -60,7 +60,7 @@ def predict(
     return Output(result.json, [line], result.problem)
 
 
-def _records(client: "Client", arguments: list[str]) -> Sequence[Json]:
+def _records(client: Client, arguments: list[str]) -> Sequence[Json]:
     first, *others = arguments
     if not others:
         if first == "-":
@@ -90,7 +90,7 @@ def _from_json(text: str | bytes) -> Sequence[Json]:
     return rows
 
 
-def _from_file(client: "Client", path: Path) -> Sequence[Json]:
+def _from_file(client: Client, path: Path) -> Sequence[Json]:
     """The server reads it, so that it means what it would as training data."""
     with progress_bar("Reading") as progress:
         dataset = client.upload(path, progress=progress)
@@ -117,7 +117,7 @@ def _write_csv(path: Path, records: Sequence[Json], result: Predictions) -> None
 
 
 @command(commands)
-def schema(client: "Client", model: ModelRef) -> Output:
+def schema(client: Client, model: ModelRef) -> Output:
     """List the fields that a model needs."""
     found = client.schema(model)
     fields = found["properties"]
@@ -139,7 +139,7 @@ def _allowed(field: Json) -> str:
 
 @command(commands)
 def promote(
-    client: "Client",
+    client: Client,
     model: Annotated[str, typer.Argument(help="The version to serve, as in price@3 or price@latest.")],
     alias: str = "live",
 ) -> Output:

@@ -42,7 +42,7 @@ _VIEWS: dict[type, Callable[[Any], Lines]] = {
 
 @command(commands)
 def upload(
-    client: "Client",
+    client: Client,
     file: Annotated[Path, typer.Argument(help="CSV, xlsx, Parquet or JSON, gzipped or not; or - for stdin.")],
     name: Name = None,
     type: Annotated[list[str] | None, typer.Option(help="As in zipcode:text. Repeat for more.")] = None,
@@ -76,7 +76,7 @@ def upload(
 
 
 @command(commands)
-def datasets(client: "Client", name: Only = None) -> Output:
+def datasets(client: Client, name: Only = None) -> Output:
     """List the datasets, newest first."""
     found = client.list(Dataset, name)
     columns: Columns = [
@@ -90,7 +90,7 @@ def datasets(client: "Client", name: Only = None) -> Output:
 
 
 @command(commands)
-def models(client: "Client", name: Only = None) -> Output:
+def models(client: Client, name: Only = None) -> Output:
     """List the models, newest first, and which are live."""
     found = client.list(Model, name)
     aliases: dict[str, list[str]] = {each.id: [] for each in found}
@@ -109,7 +109,7 @@ def models(client: "Client", name: Only = None) -> Output:
 
 
 @command(commands)
-def show(client: "Client", kind: Kind, ref: AnyRef) -> Output:
+def show(client: Client, kind: Kind, ref: AnyRef) -> Output:
     """Print a stored dataset, model or result again."""
     with progress_bar("Waiting") as progress:
         found = client.get(_KINDS[kind], ref, progress=progress)
@@ -119,7 +119,7 @@ def show(client: "Client", kind: Kind, ref: AnyRef) -> Output:
 
 @command(commands)
 def report(
-    client: "Client",
+    client: Client,
     ref: Annotated[str, typer.Argument(help="A model, or the id of a selection or a study.")],
     kind: Annotated[
         Literal["model", "selection", "validation", "comparison", "simulation"] | None,
@@ -135,7 +135,7 @@ def report(
 
 
 @command(commands)
-def download(client: "Client", dataset: DatasetRef, output: Target = None) -> Output:
+def download(client: Client, dataset: DatasetRef, output: Target = None) -> Output:
     """Save a dataset as CSV, or as Parquet if the file's name says so."""
     found = client.get(Dataset, dataset)
     with progress_bar("Downloading"):
@@ -144,7 +144,7 @@ def download(client: "Client", dataset: DatasetRef, output: Target = None) -> Ou
 
 
 @command(commands)
-def export(client: "Client", model: ModelRef, output: Target = None) -> Output:
+def export(client: Client, model: ModelRef, output: Target = None) -> Output:
     """Save a model as JSON, for another server."""
     found = client.get(Model, model)
     return _saved(found, client.export_model(found), output, ".json")
@@ -159,7 +159,7 @@ def _saved(resource: Resource, content: bytes, path: Path | None, suffix: str) -
 
 
 @command(commands, "import")
-def import_model(client: "Client", file: Path, name: Name = None) -> Output:
+def import_model(client: Client, file: Path, name: Name = None) -> Output:
     """Store a model that was exported."""
     model = client.import_model(file, name)
     return Output(model.json, [f"Model {model.ref}"])
@@ -167,7 +167,7 @@ def import_model(client: "Client", file: Path, name: Name = None) -> Output:
 
 @command(commands)
 def delete(
-    client: "Client",
+    client: Client,
     kind: Kind,
     ref: AnyRef,
     alias: Annotated[

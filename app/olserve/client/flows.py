@@ -111,7 +111,7 @@ class Conversation:
         try:
             job = Job((yield from self.json(call)))
             return (yield from self.finish(kind, job, progress))
-        except (Problem, GeneratorExit):
+        except Problem, GeneratorExit:
             raise
         except BaseException as interruption:
             with suppress(Problem):

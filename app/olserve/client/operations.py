@@ -4,7 +4,7 @@ import builtins
 import io
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Unpack, overload
 
 from olserve.client import batches, results, uploads
 from olserve.client import options as o
@@ -23,16 +23,16 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
-class operation(Generic[P, T]):
+class operation[**P, T]:
     """Turns a flow into a method: a plain one of `Client`, and a coroutine of `AsyncClient`."""
 
     def __init__(self, flow: Callable[Concatenate[Any, P], Flow[T]]) -> None:
         self.flow, self.__doc__ = flow, flow.__doc__
 
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    def __get__(self, client: Client, owner: type) -> Callable[P, T]: ...
     @overload
-    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: AsyncClient, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
     def __get__(self, client: Any, owner: type) -> Callable[P, Any]:
         @wraps(self.flow)
         def method(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> object:
@@ -47,7 +47,7 @@ class Operations:
     @operation
     def upload(
         self,
-        source: "File | DataFrame | builtins.list[Json]",
+        source: File | DataFrame | builtins.list[Json],
         name: str | None = None,
         *,
         types: Mapping[str, o.ColumnType] | None = None,
@@ -69,7 +69,7 @@ class Operations:
         return Dataset((yield from self._server.json(call)))
 
     @operation
-    def rows(self, dataset: Ref) -> Flow["DataFrame"]:
+    def rows(self, dataset: Ref) -> Flow[DataFrame]:
         """All of a dataset's rows."""
         reply = yield from self._server.send(_download(dataset, "parquet"))
         return (yield partial(_read_parquet, reply.content))
@@ -171,7 +171,7 @@ class Operations:
     def predict(
         self,
         model: Ref,
-        rows: "Json | Iterable[Json] | DataFrame",
+        rows: Json | Iterable[Json] | DataFrame,
         *,
         progress: OnProgress | None = None,
         **options: Unpack[o.Predicting],
@@ -198,14 +198,14 @@ class Operations:
         limit: int | None = None,
         columns: Sequence[str] = (),
         dfbetas: bool = False,
-    ) -> Flow["DataFrame"]:
+    ) -> Flow[DataFrame]:
         """Each training row's residual and influence. `sort="-cooks_distance"` puts the worst first."""
         path = path_of(Model, (yield from self._pin(Model, model)), "observations")
         rows = yield from self._server.items(path, limit, sort=sort, columns=columns, dfbetas=dfbetas)
         return (yield partial(table, rows, "row"))
 
     @operation
-    def held_out(self, validation: Ref, *, limit: int | None = None) -> Flow["DataFrame"]:
+    def held_out(self, validation: Ref, *, limit: int | None = None) -> Flow[DataFrame]:
         """Each row that a validation held out, with its prediction."""
         path = path_of(Validation, (yield from self._pin(Validation, validation)), "observations")
         return (yield partial(table, (yield from self._server.items(path, limit)), "row"))
@@ -299,7 +299,7 @@ def _download(dataset: Ref, format: str) -> Call:
     return Call("GET", path_of(Dataset, dataset, "rows"), query={"format": format})
 
 
-def _read_parquet(content: bytes) -> "DataFrame":
+def _read_parquet(content: bytes) -> DataFrame:
     import pyarrow.parquet as pq
 
     return pq.read_table(io.BytesIO(content)).to_pandas(date_as_object=False)

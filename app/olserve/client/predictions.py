@@ -83,7 +83,7 @@ class Predictions(Record):
         return [row["value"] for row in self._rows]
 
     @property
-    def table(self) -> "DataFrame":
+    def table(self) -> DataFrame:
         """On the index of the rows. A row that failed has NaN for its numbers, and an `error`."""
         import pandas as pd
 

@@ -28,11 +28,11 @@ class Problem(Exception):
         return cls(json["code"], json["detail"], json["status"], json)
 
     @classmethod
-    def from_reply(cls, reply: "httpx.Response") -> Self:
+    def from_reply(cls, reply: httpx.Response) -> Self:
         if reply.headers.get("content-type") == "application/problem+json":
             try:
                 return cls.from_json(reply.json())
-            except (ValueError, KeyError):
+            except ValueError, KeyError:
                 pass
         detail = (
             f"{address(reply.url)} answered {reply.status_code} {reply.reason_phrase}, and not as olserve "
@@ -41,6 +41,6 @@ class Problem(Exception):
         return cls("unexpected_reply", detail, reply.status_code)
 
 
-def address(url: "httpx.URL") -> str:
+def address(url: httpx.URL) -> str:
     """Without any password."""
     return f"{url.scheme}://{url.netloc.decode()}"

@@ -53,13 +53,13 @@ class Table:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, record: Record | None, owner: type) -> "DataFrame":
+    def __get__(self, record: Record | None, owner: type) -> DataFrame:
         if record is None:
             return self
         return table(record.json.get(self.name) or (), self.index)
 
 
-def table(records: Sequence[Json], index: str | None = None) -> "DataFrame":
+def table(records: Sequence[Json], index: str | None = None) -> DataFrame:
     """Nested objects become columns such as `metrics.rmse`, and undefined numbers NaN."""
     import pandas as pd
 

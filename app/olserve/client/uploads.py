@@ -81,7 +81,7 @@ def pack(source: Any) -> Packed:
     return Packed(encode(source) if isinstance(source, list) else source, {}, [])
 
 
-def _pack_frame(frame: "DataFrame") -> Packed:
+def _pack_frame(frame: DataFrame) -> Packed:
     """As Parquet. The server types text by its cells, so it is told what pandas holds as text on purpose.
 
     That is categories, and digits that pandas would have read as numbers. `$1,234.00` is still read as one.
@@ -108,14 +108,14 @@ def _pack_frame(frame: "DataFrame") -> Packed:
     return Packed(sink.getvalue(), types, keep_na)
 
 
-def as_stored(frame: "DataFrame") -> "DataFrame":
+def as_stored(frame: DataFrame) -> DataFrame:
     """With a named index among its columns, and with their names as the server would store them."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
     return frame.set_axis([unicodedata.normalize("NFC", str(name).strip()) for name in frame.columns], axis=1)
 
 
-def _arrow(column: "Series") -> "pa.Array":
+def _arrow(column: Series) -> pa.Array:
     """Mixed types, and pandas' own, such as the intervals of `pd.cut`, go as text."""
     import pyarrow as pa
 

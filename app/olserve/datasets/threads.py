@@ -4,18 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from olserve_core.parallel import core_count
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MOST_THREADS = 4
 _FEW_ROWS = 20_000
 
 
-def map_ahead(work: Callable[[T], R], items: Iterable[T], n_rows: float = math.inf) -> Iterator[R]:
+def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], n_rows: float = math.inf) -> Iterator[R]:
     """Like `map`, a few items ahead of the consumer and no further, which bounds the memory.
 
     Work on columns of few rows gets one thread, as more would only take turns in the interpreter.

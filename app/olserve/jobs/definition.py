@@ -17,15 +17,13 @@ runs in the request or in a worker. It may run twice after a crash, so it stores
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
 from olserve.context import Context
 from olserve.storage.catalog import Creation, Draft
 from olserve_core.progress import Progress, silent
-
-R = TypeVar("R", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Admission:
 
 
 @dataclass(frozen=True)
-class FanOut(Generic[R]):
+class FanOut[R: BaseModel]:
     """Work in chunks that spread over all workers. A chunk's bytes must depend only on its arguments."""
 
     plan: Callable[[Context, R, Progress], int]
@@ -51,7 +49,7 @@ class FanOut(Generic[R]):
 
 
 @dataclass(frozen=True)
-class Job(Generic[R]):
+class Job[R: BaseModel]:
     kind: str
     request: type[R]
     """If it has a `name`, that names the resource. It must survive a round trip through JSON."""

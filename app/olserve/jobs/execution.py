@@ -55,7 +55,7 @@ class Executor:
             try:
                 ending = self._attempt(job_id, chunk, interrupted)
                 break
-            except (Unavailable, StorageFull):
+            except Unavailable, StorageFull:
                 interrupted = False
                 time.sleep(1)
         self._running.remove(job_id)

@@ -26,7 +26,7 @@ _UNFINISHED_KINDS = (
 )
 
 
-def queue_client(context: Context) -> "DBOSClient":
+def queue_client(context: Context) -> DBOSClient:
     from dbos import DBOSClient, DBOSPortableJSONSerializer  # half a second that a restart cannot spare
 
     return DBOSClient(
@@ -61,7 +61,7 @@ def require_room(context: Context, lengths: dict[str, int]) -> None:
 
 
 def enqueue_task(
-    client: "DBOSClient", connection: sa.Connection, job_id: str, chunk: int | None = None
+    client: DBOSClient, connection: sa.Connection, job_id: str, chunk: int | None = None
 ) -> None:
     client.enqueue_in_transaction(
         connection,

@@ -87,7 +87,7 @@ def _greet(address: str, port: int, greeting: str) -> None:
             return print(greeting, flush=True)
 
 
-def process_app() -> "FastAPI":
+def process_app() -> FastAPI:
     """Set up one API process."""
     if parent := multiprocessing.parent_process():
         die_with(parent.pid or 0)

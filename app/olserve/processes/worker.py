@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _NICENESS = 5  # enough for predictions to go first, without starving jobs on a busy machine
 
 
-def run_worker(parent: int | None, features: "Sequence[Feature] | None" = None) -> None:
+def run_worker(parent: int | None, features: Sequence[Feature] | None = None) -> None:
     if parent is not None:
         die_with(parent)
     stop = threading.Event()

@@ -27,7 +27,7 @@ class Axis:
     stop: float
 
     @classmethod
-    def over(cls, series: Sequence[Values], start: float, stop: float) -> "Axis":
+    def over(cls, series: Sequence[Values], start: float, stop: float) -> Axis:
         """Wide enough for every finite value."""
         values = np.concatenate([np.array(each, float).ravel() for each in series])
         values = values[np.abs(values) < 1e300]

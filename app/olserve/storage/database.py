@@ -111,7 +111,7 @@ def note_change(connection: sa.Connection) -> None:
 def _create_engine(text: str) -> sa.Engine:
     try:
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = sa.URL.create("unknown")
     options = {"hide_parameters": True, "pool_size": 5, "max_overflow": 10, "pool_timeout": _BUSY_SECONDS}
     if url.get_backend_name() in ("postgres", "postgresql"):

@@ -60,7 +60,7 @@ class Reference(BaseModel):
     version: int | None
 
     @classmethod
-    def to(cls, resource: Resource) -> "Reference":
+    def to(cls, resource: Resource) -> Reference:
         return cls(id=resource.id, name=resource.name, version=resource.version)
 
 

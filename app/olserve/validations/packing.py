@@ -1,12 +1,10 @@
 """Dataclasses, plain values and arrays as MessagePack."""
 
 from io import BytesIO
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
-
-T = TypeVar("T")
 
 
 def pack(value: object) -> bytes:
@@ -17,7 +15,7 @@ def pack(value: object) -> bytes:
     return msgspec.msgpack.encode(value, enc_hook=save)
 
 
-def unpack(data: bytes, kind: type[T]) -> T:
+def unpack[T](data: bytes, kind: type[T]) -> T:
     def load(_: type, saved: Any) -> np.ndarray:
         return np.load(BytesIO(saved), allow_pickle=False)
 

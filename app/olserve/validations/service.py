@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from olserve.context import Context
 from olserve.datasets.store import open_dataset
@@ -30,13 +30,10 @@ from olserve_core.validation.simulating import Simulation, SimulationStudy
 from olserve_core.validation.study import Study, run
 from olserve_core.validation.validating import Validation, ValidationStudy
 
-R = TypeVar("R", bound=StudyRequest)
-T = TypeVar("T")
-
 _SMALL_SECONDS = 0.2
 
 
-def _job(
+def _job[R: StudyRequest, T](
     kind: str,
     request_type: type[R],
     pin: Callable[[Context, R], list[str]],

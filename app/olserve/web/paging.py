@@ -6,7 +6,7 @@ def rows(page: Paging) -> Response:
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 from fastapi import Depends, Query, Response
 from pydantic import BaseModel, Field
@@ -14,10 +14,9 @@ from pydantic import BaseModel, Field
 from olserve.web.routing import json_reply
 
 MAX_LIMIT = 10_000
-T = TypeVar("T")
 
 
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     items: list[T]
     next: str | None = Field(description="The `cursor` of the next page, or null on the last.")
 

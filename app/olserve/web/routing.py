@@ -114,7 +114,7 @@ class _JsonRequest(Request):
     document: object
 
     @classmethod
-    async def read(cls, request: Request) -> "_JsonRequest":
+    async def read(cls, request: Request) -> _JsonRequest:
         headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         self = cls(request.scope, request.receive)

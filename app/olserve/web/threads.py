@@ -1,7 +1,7 @@
 """Running heavy work off the event loop, a few at a time, to leave threads and memory for other requests."""
 
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Literal
 
 import anyio
 from starlette.requests import Request
@@ -9,14 +9,13 @@ from starlette.requests import Request
 from olserve.context import Context
 from olserve.web.routing import context_of
 
-T = TypeVar("T")
 Lane = Literal["work", "predictions"]
 """Predictions have a lane of their own, so that they never queue behind uploads or a hung database."""
 
 _THREADS_PER_LANE = 4
 
 
-async def compute(request: Request, work: Callable[[], T], lane: Lane = "work") -> T:
+async def compute[T](request: Request, work: Callable[[], T], lane: Lane = "work") -> T:
     return await anyio.to_thread.run_sync(work, limiter=context_of(request).shared(_limiters)[lane])
 
 

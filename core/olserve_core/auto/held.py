@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from olserve_core.design import Design, TermColumns
 from olserve_core.fitting import Gram
 from olserve_core.formula import Term
+from olserve_core.kernels import kernel
 
 _BLOCK = 2056
 
@@ -23,7 +23,7 @@ class Held:
     values: np.ndarray
 
     @classmethod
-    def of(cls, term: Term, toll: float, values: np.ndarray) -> "Held":
+    def of(cls, term: Term, toll: float, values: np.ndarray) -> Held:
         """It takes the `values` over, and changes them."""
         _standardise(values)
         return cls(term, toll, values)
@@ -63,7 +63,7 @@ def gram_of(terms: Sequence[Held], response: np.ndarray, weights: np.ndarray, n:
     return Gram(sums, None, np.zeros(len(sums)), sums.diagonal().copy(), n)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"})
 def _standardise(values: np.ndarray) -> None:
     """Each row, in place. A constant becomes exactly 0."""
     n = values.shape[1]

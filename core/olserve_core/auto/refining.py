@@ -29,7 +29,7 @@ class _Fit:
     coefficients: np.ndarray
 
     @classmethod
-    def of(cls, terms: list[Held], gram: Gram, inside: Sequence[int]) -> "_Fit":
+    def of(cls, terms: list[Held], gram: Gram, inside: Sequence[int]) -> _Fit:
         """The fit of some of a Gram's terms."""
         edges = np.cumsum([1, *(len(each.values) for each in terms)])
         kept = np.array([0, *(c for t in inside for c in range(edges[t], edges[t + 1])), edges[-1]])

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from olserve_core.design.layout import Layout
 from olserve_core.design.source import Registers, floats_at
+from olserve_core.kernels import kernel
 
 _UNWEIGHTED = np.empty(0)
 
@@ -61,7 +61,7 @@ def gather(
     return Block(positions, layout.dense[:, 1], dense, indices, values)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _gather(
     addresses: np.ndarray,
     dense_slots: np.ndarray,
@@ -86,7 +86,7 @@ def _gather(
             values[s, r] = x[r] * scale[r] if scaled else x[r]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _add_sparse(indices: np.ndarray, values: np.ndarray, matrix: np.ndarray, result: np.ndarray) -> None:
     for r in range(len(result)):
         for s in range(len(indices)):

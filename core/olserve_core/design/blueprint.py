@@ -38,7 +38,7 @@ class Blueprint:
     learned: Learned
 
     @classmethod
-    def of(cls, formula: Formula, learned: Learned) -> "Blueprint":
+    def of(cls, formula: Formula, learned: Learned) -> Blueprint:
         terms = tuple(tuple(variable.text for variable in term.variables) for term in formula.terms)
         return cls(formula.response.text, formula.intercept, terms, learned)
 

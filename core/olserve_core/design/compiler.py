@@ -34,8 +34,8 @@ class Basis:
 class Language:
     """The meanings of calls and operators. They call back into the compiler for their operands."""
 
-    functions: Mapping[str, Callable[["Compiler", Call], Value | Basis]]
-    chain: Callable[["Compiler", Chain], Value]
+    functions: Mapping[str, Callable[[Compiler, Call], Value | Basis]]
+    chain: Callable[[Compiler, Chain], Value]
 
 
 class Compiler(Builder):

@@ -12,7 +12,8 @@ from math import factorial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from olserve_core.kernels import kernel
 
 _EXP_SERIES = np.array([1 / factorial(power) for power in range(14, -1, -1)])
 
@@ -146,14 +147,14 @@ class Builder:
         return self._numbers[step]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _mark_operands(code: np.ndarray, needed: np.ndarray) -> None:
     for step in range(len(code) - 1, -1, -1):
         for operand in range(1, 4 if needed[len(needed) - len(code) + step] else 1):
             needed[code[step, operand]] = True
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _load_and_run(code: np.ndarray, constants: np.ndarray, registers: np.ndarray, feeds: np.ndarray) -> None:
     for r in range(len(feeds)):
         for feed in range(feeds.shape[1]):
@@ -161,7 +162,7 @@ def _load_and_run(code: np.ndarray, constants: np.ndarray, registers: np.ndarray
     run(code, constants, registers, len(feeds))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def run(code: np.ndarray, k: np.ndarray, x: np.ndarray, n: int) -> None:
     """Fill the first `n` rows of the registers `x`, whose feeds are loaded. `k` holds the constants."""
     for step in range(len(code)):
@@ -206,7 +207,7 @@ def run(code: np.ndarray, k: np.ndarray, x: np.ndarray, n: int) -> None:
                 x[out, r] = _apply(op, x[a, r], x[b, r], x[c, r], k, start, stop)
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _gaussian(squared_distance: float) -> float:
     """exp(-d² / 2), or 0 under 2e-16, by a series and six squarings: unlike exp, they vectorise."""
     t, value = squared_distance / -128, 0.0
@@ -217,7 +218,7 @@ def _gaussian(squared_distance: float) -> float:
     return 0.0 if squared_distance > 72 else value
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@kernel(inline="always")
 def _apply(op: int, a: float, b: float, c: float, k: np.ndarray, start: int, stop: int) -> float:
     if op == Op.INTERVAL or op == Op.MATCH:
         low, high = start, stop
@@ -238,7 +239,7 @@ def _apply(op: int, a: float, b: float, c: float, k: np.ndarray, start: int, sto
     return _function(op, a, b, c)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _function(op: int, a: float, b: float, c: float) -> float:
     if op == Op.CLIP:
         return np.minimum(np.maximum(a, b), c)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from olserve_core.design.source import Bound, Source
 from olserve_core.formula import Formula, Term
 from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress, silent
-
-T = TypeVar("T")
 
 _SHIFT_SAMPLE = 255
 
@@ -41,7 +38,7 @@ class Design:
     @classmethod
     def of(
         cls, layout: Layout, source: Source, rows: np.ndarray, weights: np.ndarray | None, offered: np.ndarray
-    ) -> "Design":
+    ) -> Design:
         bound = source.bind(layout.program, layout.blueprint.learned.inputs)
         shift, exact_shift = np.zeros((2, layout.width))
         if layout.formula.intercept:
@@ -60,12 +57,12 @@ class Design:
             return None if counts is None else np.sqrt(counts, dtype=float)
         return np.sqrt(self.weights if counts is None else self.weights * counts)
 
-    def take(self, positions: np.ndarray) -> "Design":
+    def take(self, positions: np.ndarray) -> Design:
         """Some of the rows, with the same columns and shifts, so that cross-products can be combined."""
         weights = None if self.weights is None else self.weights[positions]
         return replace(self, rows=self.rows[positions], weights=weights)
 
-    def with_terms(self, terms: Sequence[Term]) -> "Design":
+    def with_terms(self, terms: Sequence[Term]) -> Design:
         """Other terms of the same columns on the same rows, coded afresh. Nothing is learned again."""
         old = self.layout.formula
         compiler = Compiler(LANGUAGE, self.layout.blueprint.learned, self.source, self.offered)
@@ -75,7 +72,7 @@ class Design:
         compiler.rows = self.rows
         return Design.of(lay_out(compiler, formula), self.source, self.rows, self.weights, self.offered)
 
-    def map(
+    def map[T](
         self,
         work: Callable[[Iterator[Block]], T],
         shift: np.ndarray,

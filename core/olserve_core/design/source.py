@@ -6,12 +6,13 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray, njit, types
+from numba import carray, types
 from numba.extending import intrinsic
 
 from olserve_core.design.blueprint import Input
 from olserve_core.design.program import Feed, Op, Program, run
 from olserve_core.design.text import answer
+from olserve_core.kernels import kernel
 from olserve_core.parallel import map_spans
 from olserve_core.table import Column, Table
 
@@ -35,7 +36,7 @@ class Source:
         self._arrays: dict[Feed, np.ndarray] = {}
         self._places: dict[Feed, tuple[int, int, int]] = {}
 
-    def bind(self, program: Program, inputs: Mapping[str, Input]) -> "Bound":
+    def bind(self, program: Program, inputs: Mapping[str, Input]) -> Bound:
         new = [feed for feed in program.feeds if feed not in self._arrays]
         for (name, tested), group in groupby(new, lambda feed: (feed.column, bool(feed.test))):
             feeds, column = list(group), self.table[name]
@@ -133,12 +134,12 @@ def _to_pointer(context: Any, address: Any) -> Any:
 _pointer: Any = intrinsic(_to_pointer)
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def floats_at(address: int, n: int) -> np.ndarray:
     return carray(_pointer(address), n)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _load(places: np.ndarray, rows: np.ndarray, addresses: np.ndarray, buffer: np.ndarray) -> None:
     gaps = 0
     for r in range(len(rows)):
@@ -164,7 +165,7 @@ def _load(places: np.ndarray, rows: np.ndarray, addresses: np.ndarray, buffer: n
                 buffer[feed, r] = _read_float(address, r * 8)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _copy(addresses: np.ndarray, start: int, stop: int, result: np.ndarray) -> None:
     for j in range(len(addresses)):
         values, target = floats_at(addresses[j], stop - start), result[j, start:stop]

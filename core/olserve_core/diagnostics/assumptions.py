@@ -34,7 +34,7 @@ class Assumptions:
     reset: Hypothesis = Hypothesis("The square and cube of the fitted values add nothing to the model.")
 
 
-def check_assumptions(rows: Influence, bend: "Bend") -> tuple[Assumptions, list[Notice]]:
+def check_assumptions(rows: Influence, bend: Bend) -> tuple[Assumptions, list[Notice]]:
     """The tests, and a warning for each that is undefined, unless an exact fit leaves them all so."""
     blank = Assumptions()
     if rows.is_exact:

@@ -32,7 +32,7 @@ Measure = Literal[
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 
 
-def influence(model: Model, data: Data) -> "Influence":
+def influence(model: Model, data: Data) -> Influence:
     """The model's rows, given the dataset that it was fitted on."""
     return Influence(model, data)
 
@@ -137,7 +137,7 @@ class Influence:
         key = -np.abs(self.studentized) if measure == "bonferroni_p" else getattr(self, measure)
         return lowest(key * (-1.0 if descending else 1.0), stop, start)
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(self.measures(np.arange(len(self)))).set_index("row")

@@ -46,7 +46,7 @@ def anova(model: Model, type: int = 1) -> Anova:
     return _table(model, [(term.label, added(model, term)) for term in model.layout.terms], type == 2)
 
 
-def nested_anova(model: Model, other: Model, data: Data, other_data: "Data | None" = None) -> Anova:
+def nested_anova(model: Model, other: Model, data: Data, other_data: Data | None = None) -> Anova:
     """The F test of what the larger model adds to the smaller, given their dataset. The order is free."""
     pairs = [(model, model.design(data)), (other, other.design(data if other_data is None else other_data))]
     (small, small_design), (large, large_design) = sorted(pairs, key=lambda pair: pair[0].solution.rank)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy.linalg import lapack
 
 from olserve_core.fitting.double_double import add, divide, square_root, subtract_product
 from olserve_core.fitting.gram import Gram
+from olserve_core.kernels import kernel
 from olserve_core.progress import Progress, silent
 
 ALIAS_TOLERANCE = 1e-11
@@ -107,7 +107,7 @@ def solve(gram: Gram, columns: np.ndarray, progress: Progress = silent) -> Solut
     return Solution(gram, kept, aliased, factor, links, effects, coefficients, intercept, hi.item(-1) ** 2)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"})
 def inflation_of(inverse: np.ndarray, norms: np.ndarray) -> float:
     """The largest squared length of a row, times its norm."""
     largest = 0.0
@@ -119,7 +119,7 @@ def inflation_of(inverse: np.ndarray, norms: np.ndarray) -> float:
     return largest
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _arrange(
     all_hi: np.ndarray,
     all_lo: np.ndarray,
@@ -150,7 +150,7 @@ def _arrange(
     return order, limits
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _factor_rows(
     hi: np.ndarray,
     lo: np.ndarray,
@@ -189,7 +189,7 @@ def _factor_rows(
                         )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _rounding_of_remainder(factor: np.ndarray, rounding: np.ndarray, k: int) -> float:
     """How much of column k's remainder the rounding of the columns that predict it could account for."""
     b, total = np.zeros(k), rounding[k]
@@ -203,7 +203,7 @@ def _rounding_of_remainder(factor: np.ndarray, rounding: np.ndarray, k: int) -> 
     return total
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _back_substitute(
     hi: np.ndarray, lo: np.ndarray, order: np.ndarray, shift: np.ndarray
 ) -> tuple[np.ndarray, float, int]:

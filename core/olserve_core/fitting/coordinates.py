@@ -1,20 +1,19 @@
 """A design's rows in the coordinates of Q = ZR⁻¹, where sums over rows lose no digits to collinearity."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from olserve_core.design import Block, Design
 from olserve_core.design.blocks import gather
 from olserve_core.fitting.cholesky import Solution, inflation_of
+from olserve_core.kernels import kernel
 from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress, silent
 
-T = TypeVar("T")
-Parts: TypeAlias = list[Any]
+type Parts = list[Any]
 """Some rows, as a dense matrix and perhaps a sparse one. Do the same to each part to combine rows."""
 
 _FEWEST_CODED = 32
@@ -53,7 +52,7 @@ class Coordinates:
         """A bound on the error of a hat value, and on the relative error of a sum of products."""
         return max(1e-11, 1e-14 * self._magnification)
 
-    def map(self, work: Callable[[Iterator[slice]], T], progress: Progress = silent) -> list[T]:
+    def map[T](self, work: Callable[[Iterator[slice]], T], progress: Progress = silent) -> list[T]:
         """Give `work` the blocks of each span of positions, in threads."""
         layout = self.design.layout
         width = max(layout.program.width, self._rotation.shape[1])
@@ -161,7 +160,7 @@ def _coded(block: Block, width: int) -> sparse.csr_array:
     )
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _squared_lengths(weights: np.ndarray, dense: np.ndarray) -> np.ndarray:
     """Of the columns of weights @ dense. The zeros that end a row of weights are skipped."""
     result, sums = np.zeros(dense.shape[1]), np.empty(_TILE)
@@ -193,7 +192,7 @@ def _squared_lengths(weights: np.ndarray, dense: np.ndarray) -> np.ndarray:
     return result
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _add_quadratic_forms(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, result: np.ndarray
 ) -> None:

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
+
+from olserve_core.kernels import routine
 
 Pair = tuple[float, float]
 
@@ -17,7 +19,7 @@ def _fused_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
 _fma: Any = intrinsic(_fused_multiply_add)
 
 
-@njit(cache=True, error_model="numpy")
+@routine()
 def add(a: float, a_low: float, b: float, b_low: float) -> Pair:
     """Also takes arrays."""
     rough = a + b
@@ -27,24 +29,24 @@ def add(a: float, a_low: float, b: float, b_low: float) -> Pair:
     return total, error - (total - rough)
 
 
-@njit(cache=True, error_model="numpy")
+@routine()
 def add_product(total: float, total_low: float, a: float, b: float) -> Pair:
     """total + a * b for plain floats a and b."""
     return add(total, total_low, a * b, _fma(a, b, -(a * b)))
 
 
-@njit(cache=True, error_model="numpy")
+@routine()
 def subtract_product(total: float, total_low: float, a: float, a_low: float, b: float, b_low: float) -> Pair:
     return add(total, total_low, -(a * b), -_fma(a_low, b, _fma(a, b_low, _fma(a, b, -(a * b)))))
 
 
-@njit(cache=True, error_model="numpy")
+@routine()
 def divide(a: float, a_low: float, b: float, b_low: float) -> Pair:
     rough = a / b
     return add(rough, 0.0, subtract_product(a, a_low, rough, 0.0, b, b_low)[0] / b, 0.0)
 
 
-@njit(cache=True, error_model="numpy")
+@routine()
 def square_root(a: float, a_low: float) -> Pair:
     rough = a**0.5
     return add(rough, 0.0, subtract_product(a, a_low, rough, 0.0, rough, 0.0)[0] / (2 * rough), 0.0)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from olserve_core.design import Block, Design
 from olserve_core.fitting.double_double import add, add_product
+from olserve_core.kernels import kernel
 from olserve_core.progress import Progress, silent
 
 _LANES = 64
-_add_arrays: Callable[..., Any] = add.py_func
+_add_arrays: Callable[..., Any] = add
 
 
 @dataclass(frozen=True)
@@ -38,19 +38,19 @@ class Gram:
         """The weighted means of Z's columns."""
         return self.hi[0] / self.hi[0, 0]
 
-    def take(self, columns: np.ndarray) -> "Gram":
+    def take(self, columns: np.ndarray) -> Gram:
         """That of a design with only these columns."""
         cells = columns[:, None], columns
         lo = None if self.lo is None else self.lo[cells]
         return Gram(self.hi[cells], lo, self.shift[columns], self.norms[columns], self.n)
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: Gram) -> Gram:
         return self._plus(other, 1, self.norms + other.norms)
 
-    def __sub__(self, other: "Gram") -> "Gram":
+    def __sub__(self, other: Gram) -> Gram:
         return self._plus(other, -1, self.norms)
 
-    def _plus(self, other: "Gram", sign: int, norms: np.ndarray) -> "Gram":
+    def _plus(self, other: Gram, sign: int, norms: np.ndarray) -> Gram:
         if self.lo is None or other.lo is None:
             hi, lo = self.hi + sign * other.hi, None
         else:
@@ -107,7 +107,7 @@ def weighted_products(
     return result[0], result[1] if precise else None
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _sparse(
     dense: np.ndarray, indices: np.ndarray, values: np.ndarray, mixed: np.ndarray, pairs: np.ndarray
 ) -> None:
@@ -125,7 +125,7 @@ def _sparse(
                         pairs[0, column, np.uint32(indices[t, r])] += value * values[t, r]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _precise_sparse(
     dense: np.ndarray, indices: np.ndarray, values: np.ndarray, mixed: np.ndarray, pairs: np.ndarray
 ) -> None:
@@ -148,7 +148,7 @@ def _precise_sparse(
                         )
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _precise_dense(dense: np.ndarray, sums: np.ndarray) -> None:
     """Each dot product runs in independent lanes, which vectorises without reordering any one sum."""
     n = dense.shape[1]

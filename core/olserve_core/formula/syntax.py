@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import isinf
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
@@ -82,7 +82,7 @@ class Name(_Node):
     name: str
 
     @classmethod
-    def of(cls, name: str, position: int = 1) -> "Name":
+    def of(cls, name: str, position: int = 1) -> Name:
         return cls(quote(name), position, 1, name)
 
     @property
@@ -100,11 +100,11 @@ class Call(_Node):
     """A function call. Brackets are the function `(`, and the prefixes are `-`, `+` and `!`."""
 
     function: str
-    arguments: tuple["Node", ...]
-    keywords: tuple[tuple[str, "Node"], ...] = ()
+    arguments: tuple[Node, ...]
+    keywords: tuple[tuple[str, Node], ...] = ()
 
     @classmethod
-    def around(cls, function: str, node: "Node") -> "Call":
+    def around(cls, function: str, node: Node) -> Call:
         return cls(f"{function}({node.text})", node.position, node.depth + 1, function, (node,))
 
 
@@ -112,11 +112,11 @@ class Call(_Node):
 class Chain(_Node):
     """Operands joined by operators of one precedence. Flat, so that a long sum is not a deep tree."""
 
-    first: "Node"
-    rest: tuple[tuple[str, "Node"], ...]
+    first: Node
+    rest: tuple[tuple[str, Node], ...]
 
 
-Node: TypeAlias = Name | Literal | Call | Chain
+type Node = Name | Literal | Call | Chain
 
 
 def quote(name: str) -> str:

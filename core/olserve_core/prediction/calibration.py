@@ -23,7 +23,7 @@ class Calibration:
     quantiles: np.ndarray
 
     @classmethod
-    def of(cls, predicted: np.ndarray, residuals: np.ndarray) -> "Calibration":
+    def of(cls, predicted: np.ndarray, residuals: np.ndarray) -> Calibration:
         n_bands = int(np.clip(len(predicted) // _BAND_ROWS, 1, _MOST_BANDS))
         bands = np.array_split(np.argsort(predicted), n_bands)
         centres = np.array([np.median(predicted[band]) for band in bands])

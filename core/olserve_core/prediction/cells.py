@@ -73,7 +73,7 @@ class FieldReader(dict[str, float]):
             feed[:] = np.frombuffer(struct.pack(f"{len(values)}d", *numbers))
         except struct.error:  # a null
             feed[:] = numbers
-        except (msgspec.ValidationError, OverflowError):
+        except msgspec.ValidationError, OverflowError:
             feed[:] = _read_each(values, repeat((self.plain, self)))
 
     def column(self, column: Column) -> np.ndarray:

@@ -43,7 +43,7 @@ _NO_VALUE = Notice(
 
 
 class Predictor:
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self.reader = Reader(model.layout)
         self._model, self._layout, self._inverse = model, model.layout, model.inverse
         self._inspector = Inspector(model.layout, model.dataset_columns)

@@ -58,7 +58,7 @@ class ResidualLaw:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, residuals: np.ndarray, weights: np.ndarray | None) -> "ResidualLaw":
+    def of(cls, residuals: np.ndarray, weights: np.ndarray | None) -> ResidualLaw:
         weights = np.ones(len(residuals)) if weights is None else weights
         if len(residuals) > _MOST_POINTS and (spread := np.ptp(residuals)) > 0:
             bins = ((residuals - residuals.min()) * (_MOST_POINTS / spread)).astype(np.intp)

@@ -101,7 +101,7 @@ class Predictions:
             "error": {row: f"{e.code}: {e.message}" for row, e in self.errors.items()},
         }
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> pd.DataFrame:
         import pandas as pd
 
         notes: dict[str, dict] = {

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from olserve_core.design import Layout, TermColumns
 from olserve_core.design.layout import inputs_of
 from olserve_core.fitting import Solution
 from olserve_core.fitting.coordinates import set_apart
+from olserve_core.kernels import kernel
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.parallel import single_threaded_blas
 
@@ -151,7 +151,7 @@ def _narrowed(root: np.ndarray, layout: Layout, terms: Sequence[TermColumns]) ->
     return np.column_stack([rotation, np.sqrt(np.einsum("ij,ij->i", rest, rest))])
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _score(
     x: np.ndarray,
     first: int,
@@ -194,7 +194,7 @@ def _score(
     return n_flagged
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _multiply(
     x: np.ndarray,
     first: int,
@@ -234,7 +234,7 @@ def _multiply(
                     products[t, at] += value * matrix[np.uint64(column), at]
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _sum_of_squares(values: np.ndarray, row: int, start: int, stop: int) -> float:
     total = 0.0
     for step in range(stop - start):

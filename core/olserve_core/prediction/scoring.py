@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from math import ceil
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +13,6 @@ from olserve_core.prediction.results import Options, Predictions
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Table
 
-T = TypeVar("T")
-
 _SLICE_SECONDS = 0.01
 _LEAST_ROWS, _MOST_PRODUCTS = 2000, 1e10
 """A slice has a cost for each column, and must end soon enough to report progress."""
@@ -26,7 +23,7 @@ def row_seconds(layout: Layout) -> float:
     return 1e-7 + 1e-8 * layout.program.width + 5e-11 * len(layout.dense) * layout.width
 
 
-def predict_in_slices(
+def predict_in_slices[T](
     model: Model,
     table: Table,
     options: Options,

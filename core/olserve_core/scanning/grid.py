@@ -22,7 +22,7 @@ class Grid:
     firsts: np.ndarray
 
     @classmethod
-    def of(cls, texts: pa.StringArray) -> "Grid":
+    def of(cls, texts: pa.StringArray) -> Grid:
         """One column, in which a null is a blank cell."""
         data, bounds = buffers_of(texts.fill_null("") if texts.null_count else texts)
         spans, rows = np.column_stack([bounds[:-1], bounds[1:]]), np.arange(len(texts), dtype=np.int32)
@@ -31,7 +31,7 @@ class Grid:
     def __len__(self) -> int:
         return len(self.firsts)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Grid":
+    def __getitem__(self, rows: slice | np.ndarray) -> Grid:
         return Grid(self.data, self.spans, self.firsts[rows])
 
     def texts(self, column: int) -> pa.StringArray:

@@ -46,7 +46,7 @@ class Rows:
             for start, stop in spans.tolist()
         ]
 
-    def without_empty_cells(self) -> "Rows":
+    def without_empty_cells(self) -> Rows:
         """For columns that are lined up by runs of spaces."""
         spans = self.grid.spans[: self.widths.sum()]
         is_filled = (spans[:, 0] < spans[:, 1]) | (self.grid.data[spans[:, 0] - 1] == _QUOTE)

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic, register_jitable
+
+from olserve_core.kernels import kernel as compiled
 
 STRIDE = 64
 """The bytes that `matches` takes. Nothing checks bounds, so an array needs this many to spare at its end."""
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = compiled()
 helper = register_jitable(error_model="numpy", _nrt=False, forceinline=True)
 
 

@@ -1,14 +1,11 @@
-"""The ways in which this package compiles a function.
+"""The ways in which this package compiles a function. All of them may reorder sums.
 
-A caller compiles its callees again, so a `routine`, which only kernels call, gets no entry point of its own.
-A `helper` also does without reference counts, which would cost more than its work, so it cannot allocate.
+A `helper` does without reference counts, which would cost more than its work, so it cannot allocate.
 """
 
-from numba import njit
-from numba.extending import register_jitable
+from olserve_core import kernels
+from olserve_core.kernels import REORDER
 
-_REORDER = {"contract", "reassoc", "nsz"}
-
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDER)
-routine = register_jitable(error_model="numpy", fastmath=_REORDER)
-helper = register_jitable(error_model="numpy", fastmath=_REORDER, _nrt=False)
+kernel = kernels.kernel(fastmath=REORDER)
+routine = kernels.routine(fastmath=REORDER)
+helper = kernels.routine(fastmath=REORDER, _nrt=False)

@@ -69,7 +69,7 @@ class Search:
     keep: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout, strategy: Strategy) -> "Search":
+    def of(cls, layout: Layout, strategy: Strategy) -> Search:
         intercept = layout.formula.intercept
         columns, edges = [0] * intercept, [int(intercept)]
         for term in layout.terms:
@@ -144,7 +144,7 @@ def _find_terms(layout: Layout, names: tuple[str, ...]) -> list[int]:
                 f"{layout.formula.response.text} ~ {name}", list(layout.blueprint.learned.inputs)
             )
             found += [keys[term.key] for term in formula.terms]
-        except (InputError, KeyError):
+        except InputError, KeyError:
             message = (
                 f"keep names '{name[:200]}', which is not a term of the formula.{did_you_mean(name, labels)}"
             )

@@ -103,7 +103,7 @@ class Space:
     unit: float
 
     @classmethod
-    def of(cls, search: Search, gram: Gram, progress: Progress = silent) -> "Space":
+    def of(cls, search: Search, gram: Gram, progress: Progress = silent) -> Space:
         full = search.fit_all(gram, progress)
         vectors = column_vectors(full) * unit_scales(gram)[:, None]
         start = int(search.intercept)

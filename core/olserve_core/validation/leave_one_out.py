@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from olserve_core.design import TermColumns
 from olserve_core.fitting import residuals
 from olserve_core.fitting.coordinates import Coordinates
+from olserve_core.kernels import kernel
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.validation.refit import Predicted, Refit, predict, reductions
 from olserve_core.validation.samples import Sample, Scope
@@ -47,7 +47,7 @@ def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
     return result
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _close(
     rows: np.ndarray, response: np.ndarray, residual: np.ndarray, hats: np.ndarray, linear: np.ndarray
 ) -> np.ndarray:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from olserve_core.errors import Notice
 from olserve_core.fitting.summary import defined
+from olserve_core.kernels import kernel
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Metrics:
     r_squared: float | None
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "Metrics":
+    def of(cls, scores: np.ndarray) -> Metrics:
         return cls(*map(defined, scores.tolist()))
 
 
@@ -69,7 +69,7 @@ def pool(
     return scores
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"})
 def _pool(
     actual: np.ndarray,
     predicted: np.ndarray,
@@ -108,13 +108,13 @@ def _pool(
     return np.array(scores), n_counted
 
 
-@njit(cache=True, fastmath=False)
+@kernel(fastmath=False)
 def _difference(a: float, b: float) -> float:
     """Taken as written, where the caller's sums may be reordered."""
     return a - b
 
 
-@njit(cache=True)
+@kernel()
 def _drop_skipped(percentages: np.ndarray) -> None:
     kept = 0
     for percentage in percentages:

@@ -32,7 +32,7 @@ class Refit:
     saturated: bool = False
 
     @classmethod
-    def of(cls, sample: Sample, terms: Sequence[TermColumns] | None = None) -> "Refit":
+    def of(cls, sample: Sample, terms: Sequence[TermColumns] | None = None) -> Refit:
         layout = sample.scope.design.layout
         terms = layout.terms if terms is None else tuple(terms)
         return cls(sample, terms, sample.solve(layout.columns_of(terms)))

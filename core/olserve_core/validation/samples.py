@@ -5,11 +5,11 @@ from functools import cache, cached_property, partial, reduce
 from operator import add
 
 import numpy as np
-from numba import njit
 
 from olserve_core.design import Design, TermColumns
 from olserve_core.fitting import Gram, Solution, cross_products, is_accurate, solve
 from olserve_core.fitting.least_squares import dependencies_hold
+from olserve_core.kernels import kernel
 from olserve_core.progress import Progress
 from olserve_core.selection import Search
 
@@ -185,7 +185,7 @@ def linear_predictions(design: Design, solution: Solution) -> np.ndarray:
     return linear
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _scaled_rows(matrix: np.ndarray, positions: np.ndarray, scale: np.ndarray) -> np.ndarray:
     rows = np.empty((len(positions), matrix.shape[1]))
     for r in range(len(rows)):

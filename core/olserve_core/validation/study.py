@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from olserve_core.parallel import in_threads
 from olserve_core.progress import Progress, portion, silent
-
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 
 _CHUNK_SECONDS, _SPREAD_SECONDS = 0.5, 2
 _WORK_PER_SETUP = 5
@@ -32,7 +29,7 @@ class Plan:
     """Whether a chunk is worth making the study again in another process, and sending back its result."""
 
     @classmethod
-    def of(cls, n_tasks: int, seconds: float, setup: float, rows_per_chunk: int = 1) -> "Plan":
+    def of(cls, n_tasks: int, seconds: float, setup: float, rows_per_chunk: int = 1) -> Plan:
         """`setup` guesses the seconds that a chunk would spend on that."""
         worthwhile = int(seconds / max(_CHUNK_SECONDS, _WORK_PER_SETUP * setup))
         wanted = min(worthwhile, _MOST_CHUNKS, _MOST_CHUNK_ROWS // rows_per_chunk)
@@ -43,7 +40,7 @@ class Plan:
         return range(chunk * self.n_tasks // self.n_chunks, (chunk + 1) * self.n_tasks // self.n_chunks)
 
 
-class Study(Protocol[T_co]):
+class Study[T](Protocol):
     """Making one checks the request. A chunk's result depends only on the study and the chunk's number.
 
     It is a `chunk_type`, made of dataclasses, plain values and arrays. `combine` may overwrite it.
@@ -56,10 +53,10 @@ class Study(Protocol[T_co]):
 
     def run_chunk(self, chunk: int, progress: Progress = silent) -> Any: ...
 
-    def combine(self, chunks: Iterable[Any], progress: Progress = silent) -> T_co: ...
+    def combine(self, chunks: Iterable[Any], progress: Progress = silent) -> T: ...
 
 
-def run(study: Study[T], progress: Progress = silent) -> T:
+def run[T](study: Study[T], progress: Progress = silent) -> T:
     """Do all of a study in this process."""
     plan, n, chunked = study.plan, study.plan.n_chunks, portion(progress, 0, 0.95)
     if n < 2 or plan.seconds < _THREADED_TASK_SECONDS * plan.n_tasks:

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from olserve_core.kernels import kernel
 from olserve_core.validation.metrics import N_SCORES, pool
 
 _BY_ROW = "times", "folds", "predicted", "absolute", "squared", "reduced", "arbitrary"
@@ -34,7 +34,7 @@ class Tally:
     n_saturated: int = 0
 
     @classmethod
-    def empty(cls, n_rows: int, n_splits: int = 0) -> "Tally":
+    def empty(cls, n_rows: int, n_splits: int = 0) -> Tally:
         return cls(
             times=np.zeros(n_rows, np.int16),
             folds=np.zeros(n_rows, np.int32),
@@ -55,7 +55,7 @@ class Tally:
             rows, actual, predicted, fold, self.times, self.folds, self.predicted, self.absolute, self.squared
         )
 
-    def add(self, later: "Tally") -> None:
+    def add(self, later: Tally) -> None:
         with np.errstate(all="ignore"):
             for name in _BY_ROW:
                 np.add(getattr(self, name), getattr(later, name), out=getattr(self, name))
@@ -69,7 +69,7 @@ class Tally:
         return pool(actual, self.predicted, self.times, self.absolute, self.squared)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _record(
     rows: np.ndarray,
     actual: np.ndarray,

@@ -56,7 +56,7 @@ class HeldOut:
     column: str | None = None
     """Where the data has `actual`, unless that is computed."""
 
-    def __getitem__(self, part: slice) -> "HeldOut":
+    def __getitem__(self, part: slice) -> HeldOut:
         return HeldOut(
             self.rows[part],
             self.folds[part],
@@ -91,7 +91,7 @@ class Validation:
     held_out: HeldOut
 
     @property
-    def observations(self) -> "pd.DataFrame":
+    def observations(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(map(vars, self.held_out.records()))

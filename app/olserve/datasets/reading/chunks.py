@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,7 @@ class Numbers:
     is_respelled: bool = False
 
 
-Chunk: TypeAlias = Numbers | pa.DictionaryArray
+type Chunk = Numbers | pa.DictionaryArray
 
 
 def chunks_of(batch: Batch, as_text: Collection[str], only: Collection[str] | None) -> dict[str, Chunk]:

@@ -18,7 +18,7 @@ def open_parquet(path: Path, limits: Limits) -> Source:
         metadata = pq.read_metadata(path)
         schema = metadata.schema.to_arrow_schema()
         header = name_columns(schema.names)
-    except (pa.ArrowException, OSError, UnicodeError):
+    except pa.ArrowException, OSError, UnicodeError:
         raise unreadable(_DAMAGED) from None
     limits.check_shape(metadata.num_rows, len(schema))
     limits.check_bytes(sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups)))
@@ -31,7 +31,7 @@ def open_parquet(path: Path, limits: Limits) -> Source:
                 for batch in file.iter_batches(max(_CELLS_PER_BATCH // max(len(schema), 1), 4096)):
                     columns = [_cells(name, column) for name, column in zip(header.names, batch.columns)]
                     yield Batch(header.names, columns)
-        except (pa.ArrowException, OSError, UnicodeError):
+        except pa.ArrowException, OSError, UnicodeError:
             raise unreadable(_DAMAGED) from None
 
     return Source("parquet", batches, header.warnings)

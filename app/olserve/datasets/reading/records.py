@@ -78,7 +78,7 @@ def _groups(runs: Iterator[list[Record]]) -> Iterator[list[Record]]:
         yield group
 
 
-def _runs(cursor: "_Cursor") -> Iterator[list[Record]]:
+def _runs(cursor: _Cursor) -> Iterator[list[Record]]:
     if not cursor.take("["):
         first = cursor.record()
         if not cursor.peek() and _wraps_a_table(first):

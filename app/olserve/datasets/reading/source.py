@@ -70,7 +70,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.cells) if isinstance(self.cells, Grid) else max(map(len, self.cells), default=0)
 
-    def head(self, n_rows: int) -> "Batch":
+    def head(self, n_rows: int) -> Batch:
         cells = self.cells[:n_rows] if isinstance(self.cells, Grid) else [c[:n_rows] for c in self.cells]
         return Batch(self.names, cells, self.n_blank)
 
@@ -105,7 +105,7 @@ def array_of(values: Sequence[object]) -> pa.Array:
     if kinds <= {int, float}:
         try:
             return pa.array(values, pa.float64())
-        except (pa.ArrowInvalid, OverflowError):
+        except pa.ArrowInvalid, OverflowError:
             pass  # an integer that no float holds exactly
     return pa.array([cell_text(value) for value in values], pa.string())
 

@@ -21,7 +21,7 @@ def decompressed(path: Path, limits: Limits) -> Path:
             while block := packed.read1(BLOCK_BYTES):
                 limits.check_bytes(plain.tell() + len(block))
                 plain.write(block)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error):  # type: ignore[misc]
+    except EOFError, igzip.BadGzipFile, isal_zlib.error:  # type: ignore[misc]
         line = line_at(target, target.stat().st_size)
         raise unreadable(f"The gzip file is cut off or damaged after line {line}. Send it again.") from None
     return target
@@ -39,7 +39,7 @@ def as_utf8(path: Path, encoding: str | None) -> tuple[Path, str]:
                 utf8.write(block.encode())
     except UnicodeError:
         raise not_text(path, encoding) from None
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InputError("unknown_encoding", f"'{encoding}' is not an encoding. {_ENCODING_HINT}") from None
     return target, encoding
 

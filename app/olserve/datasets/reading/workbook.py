@@ -24,7 +24,7 @@ def open_workbook(path: Path, sheet_name: str | None, limits: Limits) -> Source:
         _check_size(path, limits)
         with path.open("rb") as file:
             sheet, others = _choose_sheet(CalamineWorkbook.from_filelike(file), sheet_name)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError):
+    except CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError:
         raise unreadable(
             "The file is a zip archive, but not a whole xlsx workbook. "
             "Save the workbook again, or unzip the table and send that."
