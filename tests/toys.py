@@ -17,7 +17,7 @@ from olserve.processes.worker import run_worker
 from olserve.storage.catalog import Creation, Draft
 from olserve.storage.parts import read_part
 from olserve.storage.resources import resolve
-from olserve.web.jobs import add_job_routes
+from olserve.web.jobs import Submit, add_job_routes, submit_options
 from olserve.web.resources import IdempotencyKey, Reference, add_resource_routes, create
 from olserve.web.routing import AppContext, Name, RequestModel, api_router
 from olserve.web.uploads import spooled
@@ -110,9 +110,18 @@ def gather(context, work, n_chunks, chunks, progress):
 
 CHORE = Job("chore", Work, admit, run_chore)
 LOTTERY = Job("lottery", Work, admit, FanOut(lambda _, work, progress: work.chunks, draw, gather))
-add_job_routes(router, CHORE, Done)
-add_job_routes(router, LOTTERY, Done)
 TOYS = Feature(router, fast_router, jobs=[CHORE, LOTTERY])
+
+
+@router.post("/v1/chores", **submit_options(add_job_routes(router, CHORE, Done)))
+async def create_chore(submit: Submit, body: Work):
+    return await submit(CHORE, body)
+
+
+@router.post("/v1/lotterys", **submit_options(add_job_routes(router, LOTTERY, Done)))
+async def create_lottery(submit: Submit, body: Work):
+    return await submit(LOTTERY, body)
+
 
 if __name__ == "__main__":
     others = import_module("olserve.registry").FEATURES if "--all-features" in sys.argv else []

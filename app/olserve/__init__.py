@@ -1,7 +1,6 @@
 """A service for linear regression. `Client` and `AsyncClient` talk to it, and load none of its code."""
 
-from typing import TYPE_CHECKING
-
+from olserve.client.clients import AsyncClient, Client
 from olserve.client.predictions import Prediction, Predictions
 from olserve.client.problems import Problem
 from olserve.client.results import (
@@ -32,15 +31,3 @@ __all__ = [
     "Simulation",
     "Validation",
 ]
-
-if TYPE_CHECKING:
-    from olserve.client.clients import AsyncClient, Client
-else:
-
-    def __getattr__(name: str) -> object:
-        """On first use, because the server and `olserve --help` start sooner without httpx."""
-        if name not in ("AsyncClient", "Client"):
-            raise AttributeError(f"module 'olserve' has no attribute {name!r}")
-        from olserve.client import clients
-
-        return getattr(clients, name)

@@ -1,4 +1,4 @@
-"""The `olserve` command. Commands import what they need when they run, so that it starts quickly."""
+"""The `olserve` command. Heavy imports are lazy, so that it starts quickly."""
 
 import atexit
 import gc

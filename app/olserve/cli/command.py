@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NoReturn
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 import olserve
 from olserve.cli.text import harmless
@@ -44,11 +46,11 @@ def _shared(
 
 def command(group: typer.Typer, name: str | None = None) -> Callable[[Callable[..., Output]], None]:
     """Register a function that takes a client, and then its own arguments."""
+    shared = inspect.signature(_shared).parameters
 
     def register(work: Callable[..., Output]) -> None:
-        def run(url: str | None, key: str | None, as_json: bool, **arguments: object) -> None:
-            # httpx does without its own command line, which takes longer to load than all the rest of it.
-            sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        def run(**arguments: Any) -> None:
+            url, key, as_json = (arguments.pop(name) for name in shared)
             with _plain_errors(), olserve.Client(url, key) as client:
                 output = work(client, **arguments)
                 lines = [json.dumps(output.json)] if as_json else map(harmless, output.lines)
@@ -58,9 +60,7 @@ def command(group: typer.Typer, name: str | None = None) -> Callable[[Callable[.
                     raise output.failure
 
         _, *own = inspect.signature(work).parameters.values()
-        parameters = [*own, *inspect.signature(_shared).parameters.values()]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
         group.command(name or work.__name__, help=work.__doc__)(run)
 
     return register
@@ -94,9 +94,6 @@ def progress_bar(label: str) -> Iterator[Callable[[float], Any] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
     columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         bar.add_task(label, total=None)

@@ -1,18 +1,16 @@
 """The commands that make and check models."""
 
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from olserve import Client
 from olserve.cli import views
 from olserve.cli.command import DatasetRef, ModelRef, Name, Output, command, progress_bar
 from olserve.cli.text import Lines
 from olserve.client.options import Covariance, Criterion, SelectionMethod, ValidationMethod
 from olserve.client.results import Model
-
-if TYPE_CHECKING:
-    from olserve import Client
 
 commands = typer.Typer()
 

@@ -6,10 +6,11 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from olserve import Client
 from olserve.cli import views
 from olserve.cli.command import ModelRef, Output, command, progress_bar
 from olserve.cli.text import defused, harmless, shortened, table
@@ -18,9 +19,6 @@ from olserve.client.predictions import NUMBERS, Predictions
 from olserve.client.problems import Problem
 from olserve.client.records import Json
 from olserve.client.results import Dataset
-
-if TYPE_CHECKING:
-    from olserve import Client
 
 commands = typer.Typer()
 

@@ -5,8 +5,15 @@ from contextlib import contextmanager
 from typing import Annotated
 
 import typer
+lazy from pydantic import ValidationError
 
-from olserve.processes import importing
+lazy from olserve.logs import configure_logging
+lazy from olserve.processes.api import run_api
+lazy from olserve.processes.worker import run_worker
+lazy from olserve.settings import Settings
+lazy from olserve.storage import migrate as schema
+lazy from olserve.storage.database import Database
+lazy from olserve_core.errors import OlserveError
 
 commands = typer.Typer()
 
@@ -20,9 +27,6 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Load synthetic listings and fit a model.")] = False,
 ) -> None:
     """Migrate the database, then run the API and a job worker."""
-    with importing():
-        from olserve.processes.api import run_api
-
     with _plain_errors():
         run_api(host, port, workers, jobs, demo)
 
@@ -30,8 +34,6 @@ def serve(
 @commands.command()
 def worker(parent: Annotated[int | None, typer.Option(hidden=True)] = None) -> None:
     """Run one more job worker."""
-    from olserve.processes.worker import run_worker
-
     with _plain_errors():
         run_worker(parent)
 
@@ -39,11 +41,6 @@ def worker(parent: Annotated[int | None, typer.Option(hidden=True)] = None) -> N
 @commands.command()
 def migrate() -> None:
     """Create or upgrade the database's schema."""
-    from olserve.logs import configure_logging
-    from olserve.settings import Settings
-    from olserve.storage import migrate as schema
-    from olserve.storage.database import Database
-
     with _plain_errors():
         settings = Settings()
         configure_logging(settings.log_level)
@@ -53,11 +50,6 @@ def migrate() -> None:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    with importing():
-        from pydantic import ValidationError
-
-        from olserve_core.errors import OlserveError
-
     try:
         yield
     except ValidationError as error:

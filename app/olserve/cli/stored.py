@@ -5,10 +5,11 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args
+from typing import Annotated, Any, Literal, cast, get_args
 
 import typer
 
+from olserve import Client
 from olserve.cli import views
 from olserve.cli.command import DatasetRef, ModelRef, Name, Output, command, progress_bar
 from olserve.cli.text import Columns, Lines, number, shortened, table
@@ -16,9 +17,6 @@ from olserve.client import results
 from olserve.client.options import ColumnType
 from olserve.client.problems import Problem
 from olserve.client.results import Dataset, Model, Resource
-
-if TYPE_CHECKING:
-    from olserve import Client
 
 commands = typer.Typer()
 

@@ -22,7 +22,9 @@ def predict(
     server: Conversation, model: Ref, rows: Any, options: Predicting, progress: OnProgress | None
 ) -> Flow[Predictions]:
     n_rows, fields_of = _slicer(rows)
-    settings, size, n_failed = given(options), BATCH_ROWS, 0
+    settings = given(options)
+    size = BATCH_ROWS
+    n_failed = 0
     results: list[Json] = []
     first_failure = None
     while True:
@@ -41,7 +43,8 @@ def predict(
                 continue
             if "predictions" not in failure.json:
                 raise
-            reply, first_failure = failure.json, first_failure or failure
+            reply = failure.json
+            first_failure = first_failure or failure
         model = Reference(reply["model"])  # so that a promotion meanwhile cannot mix two versions
         results += reply["predictions"]
         n_failed += reply["n_failed"]

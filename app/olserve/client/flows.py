@@ -9,19 +9,16 @@ import secrets
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
-import httpx
 import msgspec
+lazy import httpx
 
 from olserve.client.encoding import Ref, encode, given, path_of
 from olserve.client.problems import Problem, address
 from olserve.client.records import Json
 from olserve.client.results import Job, Resource
 from olserve.client.uploads import OnProgress, Upload
-
-T = TypeVar("T")
-R = TypeVar("R", bound=Resource)
 
 PAGE_LIMIT = 10_000
 _BUSY = (429, 502, 503, 504)
@@ -46,7 +43,7 @@ class Pause:
     seconds: float
 
 
-Flow = Generator[Call | Pause | Callable[[], object], Any, T]
+type Flow[T] = Generator[Call | Pause | Callable[[], object], Any, T]
 
 
 def creation(path: str, body: Json | Upload, query: Json | None = None) -> Call:
@@ -57,7 +54,8 @@ def creation(path: str, body: Json | Upload, query: Json | None = None) -> Call:
 
 class Conversation:
     def __init__(self, url: httpx.URL, retries: int) -> None:
-        self.url, self.retries = url, retries
+        self.url = url
+        self.retries = retries
 
     def send(self, call: Call, retries: int | None = None) -> Flow[httpx.Response]:
         retries = self.retries if retries is None else retries
@@ -104,7 +102,9 @@ class Conversation:
             query["cursor"] = page["next"]
         return items
 
-    def run(self, kind: type[R], body: Json, progress: OnProgress | None, path: str | None = None) -> Flow[R]:
+    def run[R: Resource](
+        self, kind: type[R], body: Json, progress: OnProgress | None, path: str | None = None
+    ) -> Flow[R]:
         """Start work and wait for it. If the wait is interrupted, the work is cancelled."""
         call = replace(creation(path or kind.collection(), body), wait=_WATCHED_WAIT if progress else _WAIT)
         job = None
@@ -122,7 +122,7 @@ class Conversation:
                 interruption.add_note(f"The {kind.__name__.lower()} {job.ref} has status '{job.status}'.")
             raise
 
-    def finish(self, kind: type[R], job: Job, progress: OnProgress | None) -> Flow[R]:
+    def finish[R: Resource](self, kind: type[R], job: Job, progress: OnProgress | None) -> Flow[R]:
         while job.status in ("queued", "running"):
             if progress:
                 progress(job.progress)

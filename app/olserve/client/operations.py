@@ -2,43 +2,22 @@
 
 import builtins
 import io
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Unpack, overload
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Literal, Unpack
+
+lazy import pyarrow.parquet as pq
+lazy from pandas import DataFrame
 
 from olserve.client import batches, results, uploads
 from olserve.client import options as o
+from olserve.client.connections import operation
 from olserve.client.encoding import Ref, path_of
-from olserve.client.flows import Call, Conversation, Flow, R, T, creation
+from olserve.client.flows import Call, Conversation, Flow, creation
 from olserve.client.predictions import Predictions
 from olserve.client.records import Json, table
 from olserve.client.results import Alias, Dataset, Job, Model, Resource, Status, Validation
 from olserve.client.uploads import File, OnProgress, Upload
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-    from olserve.client.clients import AsyncClient, Client
-
-P = ParamSpec("P")
-
-
-class operation[**P, T]:
-    """Turns a flow into a method: a plain one of `Client`, and a coroutine of `AsyncClient`."""
-
-    def __init__(self, flow: Callable[Concatenate[Any, P], Flow[T]]) -> None:
-        self.flow, self.__doc__ = flow, flow.__doc__
-
-    @overload
-    def __get__(self, client: Client, owner: type) -> Callable[P, T]: ...
-    @overload
-    def __get__(self, client: AsyncClient, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    def __get__(self, client: Any, owner: type) -> Callable[P, Any]:
-        @wraps(self.flow)
-        def method(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> object:
-            return client._run(self.flow(client, *args, **kwargs))
-
-        return method.__get__(client, owner)
 
 
 class Operations:
@@ -258,13 +237,13 @@ class Operations:
         return Model((yield from self._server.json(call)))
 
     @operation
-    def get(self, kind: type[R], ref: Ref, *, progress: OnProgress | None = None) -> Flow[R]:
+    def get[R: Resource](self, kind: type[R], ref: Ref, *, progress: OnProgress | None = None) -> Flow[R]:
         """As in `get(Model, "price")`. Waits for unfinished work, and raises the problem of failed work."""
         job = Job((yield from self._server.get(path_of(kind, ref))))
         return (yield from self._server.finish(kind, job, progress))
 
     @operation
-    def list(
+    def list[R: Resource](
         self, kind: type[R], name: str | None = None, *, limit: int | None = None
     ) -> Flow[builtins.list[R]]:
         """As in `list(Model)`: those that succeeded, newest first."""
@@ -300,6 +279,4 @@ def _download(dataset: Ref, format: str) -> Call:
 
 
 def _read_parquet(content: bytes) -> DataFrame:
-    import pyarrow.parquet as pq
-
     return pq.read_table(io.BytesIO(content)).to_pandas(date_as_object=False)

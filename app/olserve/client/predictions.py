@@ -1,14 +1,12 @@
 """What `predict` returns. A row that failed never passes for a number."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from olserve.client.problems import Problem
 from olserve.client.records import Json, Record
 from olserve.client.results import Notice, Reference
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 NUMBERS = ("value", "lower", "upper", "mean", "linear")
 
@@ -54,7 +52,8 @@ class Predictions(Record):
 
     def __init__(self, json: Json, index: object = None) -> None:
         super().__init__(json)
-        self._rows, self._index = json["predictions"], index
+        self._rows = json["predictions"]
+        self._index = index
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -83,10 +82,8 @@ class Predictions(Record):
         return [row["value"] for row in self._rows]
 
     @property
-    def table(self) -> DataFrame:
+    def table(self) -> pd.DataFrame:
         """On the index of the rows. A row that failed has NaN for its numbers, and an `error`."""
-        import pandas as pd
-
         frame = pd.DataFrame(self._rows or {"value": []}, index=self._index)
         numbers = frame[[name for name in NUMBERS if name in frame]].astype(float)
         for name in ("explanation", "warnings", "error"):

@@ -1,10 +1,9 @@
 """The client's one exception."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-if TYPE_CHECKING:
-    import httpx
+lazy import httpx
 
 
 class Problem(Exception):

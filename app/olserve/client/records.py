@@ -5,8 +5,7 @@ from functools import cache
 from types import UnionType
 from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
+lazy import pandas as pd
 
 Json = Mapping[str, Any]
 field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
@@ -53,16 +52,14 @@ class Table:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, record: Record | None, owner: type) -> DataFrame:
+    def __get__(self, record: Record | None, owner: type) -> pd.DataFrame:
         if record is None:
             return self
         return table(record.json.get(self.name) or (), self.index)
 
 
-def table(records: Sequence[Json], index: str | None = None) -> DataFrame:
+def table(records: Sequence[Json], index: str | None = None) -> pd.DataFrame:
     """Nested objects become columns such as `metrics.rmse`, and undefined numbers NaN."""
-    import pandas as pd
-
     is_nested = any(isinstance(value, dict) for record in records[:1] for value in record.values())
     frame = pd.json_normalize(list(records)) if is_nested else pd.DataFrame(records)
     frame = frame.astype(dict.fromkeys(frame.columns[frame.isna().all()], float))

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, BinaryIO
+from typing import IO, Any, BinaryIO
+lazy import asyncio
 
-import httpx
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy import pyarrow.parquet as pq
+lazy from pandas import DataFrame, Series
 
 from olserve.client.encoding import encode
 from olserve.client.options import ColumnType
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-    from pandas import DataFrame, Series
 
 File = str | os.PathLike[str] | bytes | IO[Any]
 OnProgress = Callable[[float], object]
@@ -25,7 +25,7 @@ OnProgress = Callable[[float], object]
 _CHUNK_BYTES = 1 << 20
 
 
-class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
+class Upload:
     """A body that starts again for each attempt. A file on disk is streamed; a pipe is read once and kept."""
 
     def __init__(self, file: File, progress: OnProgress | None = None) -> None:
@@ -60,8 +60,6 @@ class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
         return map(self._read, self._starts())
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        import asyncio
-
         for start in self._starts():
             yield await asyncio.to_thread(self._read, start)
 
@@ -86,10 +84,6 @@ def _pack_frame(frame: DataFrame) -> Packed:
 
     That is categories, and digits that pandas would have read as numbers. `$1,234.00` is still read as one.
     """
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-
     frame = as_stored(frame)
     names, columns = list(frame.columns), [_arrow(column) for _, column in frame.items()]
     types: dict[str, ColumnType] = {}
@@ -117,8 +111,6 @@ def as_stored(frame: DataFrame) -> DataFrame:
 
 def _arrow(column: Series) -> pa.Array:
     """Mixed types, and pandas' own, such as the intervals of `pd.cut`, go as text."""
-    import pyarrow as pa
-
     with suppress(pa.ArrowException, OverflowError):
         array = pa.array(column, from_pandas=True)
         if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):

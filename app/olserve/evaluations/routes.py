@@ -14,8 +14,8 @@ from olserve.web.jobs import Submit, add_job_routes, submit_options
 from olserve.web.routing import Ref, api_router
 
 router = api_router("evaluations and scores")
-Evaluation = add_job_routes(router, EVALUATE, EvaluationResult, post=False)
-Score = add_job_routes(router, SCORE, ScoreResult, post=False)
+Evaluation = add_job_routes(router, EVALUATE, EvaluationResult)
+Score = add_job_routes(router, SCORE, ScoreResult)
 FEATURE = Feature(router, jobs=[EVALUATE, SCORE])
 
 

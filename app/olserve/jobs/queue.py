@@ -1,8 +1,7 @@
 """Putting jobs on the DBOS queue, and stopping them."""
 
-from typing import TYPE_CHECKING
-
 import sqlalchemy as sa
+lazy from dbos import DBOSClient, DBOSPortableJSONSerializer  # half a second that a restart cannot spare
 
 from olserve.context import Context
 from olserve.errors import TooMany
@@ -11,9 +10,6 @@ from olserve.storage import catalog
 from olserve.storage.database import Database
 from olserve.storage.resources import UNFINISHED, Resource, by_id, locate
 from olserve.storage.tables import resources
-
-if TYPE_CHECKING:
-    from dbos import DBOSClient
 
 APPLICATION = "olserve"
 # DBOS runs a workflow only on its own version, so this changes with the format of jobs, not with the code.
@@ -27,8 +23,6 @@ _UNFINISHED_KINDS = (
 
 
 def queue_client(context: Context) -> DBOSClient:
-    from dbos import DBOSClient, DBOSPortableJSONSerializer  # half a second that a restart cannot spare
-
     return DBOSClient(
         system_database_engine=context.db.engine,
         serializer=DBOSPortableJSONSerializer(),

@@ -2,11 +2,11 @@ from fastapi import Request, Response
 
 from olserve.feature import Feature
 from olserve.models import service
-from olserve.models.schemas import ModelResult
+from olserve.models.schemas import FitRequest, ModelResult
 from olserve.models.store import DOCUMENT
 from olserve.storage.parts import read_part
 from olserve.storage.resources import resolve
-from olserve.web.jobs import add_job_routes
+from olserve.web.jobs import Submit, add_job_routes, submit_options
 from olserve.web.resources import IdempotencyKey, create
 from olserve.web.routing import AppContext, Name, Ref, api_router, json_reply
 from olserve.web.uploads import spooled
@@ -26,6 +26,12 @@ _DOCUMENT = {
     },
 }
 _DOCUMENT_BODY = {"content": {"application/json": {"schema": _DOCUMENT}}}
+
+
+@router.post("/v1/models", **submit_options(Model))
+async def create_model(submit: Submit, body: FitRequest) -> Response:
+    """Fit a `formula`, or name a `target` and have the terms chosen automatically."""
+    return await submit(service.FIT, body)
 
 
 @router.get("/v1/models/{ref}/export", responses={200: _DOCUMENT_BODY})

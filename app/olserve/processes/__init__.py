@@ -7,8 +7,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Keep the garbage collector off the modules. It slows their import, and later stalls predictions."""
+    """Keep the garbage collector off the lazy modules that the block loads.
+
+    It slows their import, and later stalls predictions.
+    """
     gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

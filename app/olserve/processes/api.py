@@ -9,29 +9,29 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
 
 import uvicorn
+lazy from fastapi import FastAPI
 
 from olserve.logs import configure_logging
 from olserve.processes import importing
 from olserve.processes.protocol import JoiningProtocol
 from olserve.processes.supervision import die_with, supervised_worker
-from olserve.settings import Settings
-from olserve.storage.database import Database
-from olserve.storage.migrate import migrate_if_needed
-
-if TYPE_CHECKING:
-    from fastapi import FastAPI
+lazy from olserve.main import create_app
+lazy from olserve.processes.demo import load_demo
+lazy from olserve.settings import Settings
+lazy from olserve.storage.database import Database
+lazy from olserve.storage.migrate import migrate_if_needed
 
 _DRAIN_SECONDS = 30
 
 
 def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
-    settings = Settings()
-    configure_logging(settings.log_level)
-    db = Database(settings.database_url)
-    migrate_if_needed(db)
+    with importing():
+        settings = Settings()
+        configure_logging(settings.log_level)
+        db = Database(settings.database_url)
+        migrate_if_needed(db)
     db.engine.dispose()
     # uvicorn raises the signal again once it has drained. That must unwind the stack, not kill the process.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -73,8 +73,6 @@ def _greeting(settings: Settings, address: str, port: int, demo: bool) -> str:
         print(
             "Loading the demo. The first start compiles the kernels, which takes a little while.", flush=True
         )
-        with importing():
-            from olserve.processes.demo import load_demo
         lines.append(load_demo(settings, url))
     return "\n".join(lines)
 
@@ -92,10 +90,8 @@ def process_app() -> FastAPI:
     if parent := multiprocessing.parent_process():
         die_with(parent.pid or 0)
     with importing():
-        from olserve.main import create_app
-
-    settings = Settings()
-    configure_logging(settings.log_level)
-    app = create_app(settings)
+        settings = Settings()
+        configure_logging(settings.log_level)
+        app = create_app(settings)
     sys.setswitchinterval(0.0005)  # how long a computing thread can keep the event loop waiting
     return app

@@ -6,14 +6,18 @@ import signal
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from olserve.processes import importing
 from olserve.processes.supervision import die_with
-
-if TYPE_CHECKING:
-    from olserve.feature import Feature
+lazy from olserve.context import Context
+lazy from olserve.feature import Feature
+lazy from olserve.jobs.worker import work
+lazy from olserve.logs import configure_logging
+lazy from olserve.registry import FEATURES
+lazy from olserve.settings import Settings
+lazy from olserve.storage.migrate import migrate_if_needed
 
 _NICENESS = 5  # enough for predictions to go first, without starving jobs on a busy machine
 
@@ -26,24 +30,14 @@ def run_worker(parent: int | None, features: Sequence[Feature] | None = None) ->
         signal.signal(number, lambda *_: os._exit(0))
 
     with importing():
-        from olserve.context import Context
-        from olserve.jobs.worker import work
-        from olserve.logs import configure_logging
-        from olserve.settings import Settings
-        from olserve.storage.migrate import migrate_if_needed
-
-        if features is None:
-            from olserve.registry import FEATURES
-
-            features = FEATURES
-
-    context = Context(Settings())
-    configure_logging(context.settings.log_level)
-    migrate_if_needed(context.db)
+        context = Context(Settings())
+        configure_logging(context.settings.log_level)
+        migrate_if_needed(context.db)
+        run_jobs = partial(work, context, FEATURES if features is None else features)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     _lower_priority()
-    work(context, features, stop)
+    run_jobs(stop)
     logging.shutdown()
     os._exit(0)  # a normal exit would wait for the threads of unfinished jobs
 

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
+lazy from alembic import command
+lazy from alembic.config import Config
+lazy from dbos import DBOS
 
 from olserve.errors import ServiceError
 from olserve.storage.database import PAGE_BYTES, Database
@@ -32,10 +35,6 @@ def migrate(db: Database) -> None:
 
 
 def _upgrade(db: Database) -> None:
-    from alembic import command
-    from alembic.config import Config
-    from dbos import DBOS
-
     # The queue's schema goes first, so that a current revision of ours vouches for both.
     # Moving to a new series of DBOS therefore takes a revision.
     DBOS.migrate(db.engine.url.render_as_string(hide_password=False))

@@ -1,14 +1,10 @@
 """The long-work convention over HTTP: wait, 201 or 202, and cancel.
 
-    Model = add_job_routes(router, FIT, ModelResult)  # POST, list, get, delete and cancel under /v1/models
+Model = add_job_routes(router, FIT, ModelResult)  # list, get, delete and cancel under /v1/models
 
-Work that starts under another path writes its own POST:
-
-    Score = add_job_routes(router, SCORE, ScoreResult, post=False)
-
-    @router.post("/v1/models/{ref}/scores", **submit_options(Score))
-    async def score(submit: Submit, ref: Ref, body: ScoreBody) -> Response:
-        return await submit(SCORE, ScoreRequest(model=ref, **body.model_dump(exclude_unset=True)))
+@router.post("/v1/models", **submit_options(Model))
+async def create_model(submit: Submit, body: FitRequest) -> Response:
+    return await submit(FIT, body)
 """
 
 from contextlib import suppress
@@ -102,21 +98,14 @@ def submit_options(finished: type[BaseModel]) -> dict[str, Any]:
     return {"status_code": 201, "response_model": finished, "responses": {202: accepted}}
 
 
-def add_job_routes(router: APIRouter, job: Job[Any], result: type[BaseModel], post: bool = True) -> Any:
-    """Returns the schema of a finished resource. The request model's docstring describes the POST."""
+def add_job_routes(router: APIRouter, job: Job[Any], result: type[BaseModel]) -> Any:
+    """Returns the schema of a finished resource."""
     path = f"/v1/{job.kind}s"
-
-    async def start(submit: Submit, body: BaseModel) -> Response:
-        return await submit(job, body)
 
     def cancel(context: AppContext, ref: Ref) -> Response:
         """Stop the work. If it has already ended, it stays as it is."""
         return json_reply(resources.resource_json(queue.cancel(context.db, job.kind, ref)))
 
     finished = resources.add_resource_routes(router, job.kind, result, is_job=True)
-    if post:
-        start.__annotations__["body"] = job.request
-        start.__doc__ = job.request.__doc__
-        router.post(path, name=f"create_{job.kind}", **submit_options(finished))(start)
     router.post(path + "/{ref}/cancel", name=f"cancel_{job.kind}", response_model=finished | Envelope)(cancel)
     return finished
