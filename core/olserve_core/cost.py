@@ -27,7 +27,7 @@ class FitCost:
 def fit_cost(recipe: Recipe, data: Data) -> FitCost:
     """A malformed or plainly too wide formula raises its error here."""
     table = as_table(data)
-    formula = parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group))
+    formula = parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group, *table.index))
     check_bases(formula)
     shapes = {node.text: _shape(node, table) for node in formula.variables}
     entries, width = 2.0, 2.0

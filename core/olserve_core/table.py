@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
 
 from olserve_core.errors import InputError, did_you_mean
 from olserve_core.spellings import ColumnType, Spelling
-
-if TYPE_CHECKING:
-    import pandas as pd
+from olserve_core.spellings.dates import FINE_DAYS, MS_PER_DAY, US_PER_DAY
 
 READING_KEY = b"olserve"
 _TICKS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
@@ -26,6 +25,10 @@ class Reading:
     spelling: Spelling = field(default_factory=Spelling)
     refusal: str | None = None
     """Why no formula may use the column, with the remedy."""
+    levels: tuple[str, ...] = ()
+    """The order that the file declared for the levels, which a factor follows."""
+    is_index: bool = False
+    """The column labels the rows, so `.` in a formula leaves it out."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,13 @@ class Column:
     def missing(self) -> np.ndarray:
         return self.values < 0 if self.type == "text" else np.isnan(self.values)
 
+    def in_declared_order(self, codes: np.ndarray) -> np.ndarray:
+        """Some levels' codes, sorted as the file declared. Levels that it did not declare come last."""
+        if not self.reading.levels:
+            return codes
+        ranks = {level: rank for rank, level in enumerate(self.reading.levels)}
+        return codes[np.argsort([ranks.get(self.levels[code], len(ranks)) for code in codes], kind="stable")]
+
     def take(self, rows: np.ndarray | slice) -> Column:
         return Column(self.type, self.values[rows], self.levels, self.reading)
 
@@ -48,8 +58,12 @@ class Column:
 class Table:
     """Named columns, each converted when it is first used."""
 
-    def __init__(self, names: Iterable[str], n_rows: int, load: Callable[[str], Column]) -> None:
+    def __init__(
+        self, names: Iterable[str], n_rows: int, load: Callable[[str], Column], index: Iterable[str] = ()
+    ) -> None:
         self.names = tuple(names)
+        self.index = tuple(index)
+        """The names of the columns that label the rows."""
         self.n_rows = n_rows
         self._load = load
         self._columns: dict[str, Column | None] = dict.fromkeys(self.names)
@@ -72,7 +86,7 @@ class Table:
 
     def take(self, rows: np.ndarray | slice) -> Table:
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
-        return Table(self.names, n_rows, lambda name: self[name].take(rows))
+        return Table(self.names, n_rows, lambda name: self[name].take(rows), self.index)
 
 
 type Data = Table | pa.Table | pd.DataFrame
@@ -83,16 +97,21 @@ def as_table(data: Data) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, pa.Table):
-        return Table(
-            data.column_names, data.num_rows, lambda name: _from_arrow(data[name], data.schema.field(name))
-        )
-    names = list(map(str, data.columns.tolist()))
-    positions = {name: position for position, name in enumerate(names)}
-    return Table(names, len(data), lambda name: _from_frame(data, positions[name], name))
+        fields = {each.name: each for each in data.schema}
+        index = [name for name, each in fields.items() if reading_of(each).is_index]
+        return Table(data.column_names, len(data), lambda name: _from_arrow(data[name], fields[name]), index)
+    labels = data.columns.tolist()
+    names = list(map(str, labels))
+    by_name = dict(zip(names, labels))
+    return Table(names, len(data), lambda name: _from_frame(data, by_name[name], name))
 
 
 def reading_of(arrow_field: pa.Field) -> Reading:
-    stored = (arrow_field.metadata or {}).get(READING_KEY)
+    return _decoded((arrow_field.metadata or {}).get(READING_KEY))
+
+
+@lru_cache(maxsize=256)
+def _decoded(stored: bytes | None) -> Reading:
     return msgspec.json.decode(stored, type=Reading) if stored else Reading()
 
 
@@ -108,19 +127,33 @@ def to_arrow(column: Column) -> pa.Array:
         days = np.where(missing, 0, column.values)
         if (days == np.floor(days)).all():
             return pa.array(days.astype(np.int32), pa.date32(), mask=missing)
-        return pa.array(
-            np.rint(days * _TICKS_PER_DAY["ms"]).astype(np.int64), pa.timestamp("ms"), mask=missing
-        )
+        return _timestamps(days, missing)
     return pa.array(column.values, mask=missing)
 
 
-def _from_frame(frame: pd.DataFrame, position: int, name: str) -> Column:
-    # Making a Series costs as much as reading 30,000 of its values, so ask for the bare array if pandas can.
-    values = frame._get_column_array(position) if hasattr(frame, "_get_column_array") else None
-    if isinstance(values, np.ndarray) and values.dtype == np.float64:
-        return Column("number", values)
+def _timestamps(days: np.ndarray, missing: np.ndarray) -> pa.Array:
+    """In milliseconds, unless some time needs microseconds."""
+    fraction, whole = np.modf(days)
+    is_fine = np.abs(days) < FINE_DAYS
+    within_day = np.where(is_fine, np.rint(fraction * US_PER_DAY), 1000 * np.rint(fraction * MS_PER_DAY))
+    microseconds = whole.astype(np.int64) * US_PER_DAY + within_day.astype(np.int64)
+    times = pa.array(microseconds, pa.timestamp("us"), mask=missing)
+    return times if (microseconds % 1000).any() else times.cast(pa.timestamp("ms"))
+
+
+def as_printed(numbers: pa.Array) -> pa.Array:
+    """Narrow floats as the decimals that they print as: a float32's 4.7 is not 4.699999809."""
+    if numbers.type == pa.float16():
+        return pa.array(numbers.to_numpy(zero_copy_only=False).astype(str).astype(np.float64))
+    return numbers.cast(pa.string()).cast(pa.float64()) if numbers.type == pa.float32() else numbers
+
+
+def _from_frame(frame: pd.DataFrame, label: object, name: str) -> Column:
+    series = frame[label]
+    if series.dtype == np.float64:
+        return Column("number", series.to_numpy())
     try:
-        array = pa.array(frame.iloc[:, position], from_pandas=True)
+        array = pa.array(series, from_pandas=True)
     except pa.ArrowException:
         raise InputError("mixed_column", f"Column '{name}' mixes types. Give it one type.") from None
     return _from_arrow(array, pa.field(name, array.type))
@@ -133,6 +166,7 @@ def _from_arrow(array: pa.Array | pa.ChunkedArray, arrow_field: pa.Field) -> Col
     if pa.types.is_dictionary(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
         return _text(array.dictionary_encode(), reading)
     if pa.types.is_timestamp(kind):
+        array = pc.local_timestamp(array)
         return Column("date", _floats(array.cast(pa.int64())) / _TICKS_PER_DAY[kind.unit], reading=reading)
     if pa.types.is_date(kind):
         return Column("date", _floats(array.cast(pa.date32()).cast(pa.int32())), reading=reading)
@@ -144,7 +178,7 @@ def _from_arrow(array: pa.Array | pa.ChunkedArray, arrow_field: pa.Field) -> Col
 
 
 def _floats(array: pa.Array) -> np.ndarray:
-    return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return as_printed(array).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 def _text(array: pa.DictionaryArray, reading: Reading) -> Column:

@@ -56,7 +56,7 @@ def _plain(column: pa.Array) -> pa.Array:
     if column.type == TEXT:
         return column.dictionary_decode()
     if pa.types.is_timestamp(column.type):
-        seconds = pc.replace_substring(column.cast(pa.string()), ".000", "")
+        seconds = pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$", "")
         return pc.replace_substring(seconds, " ", "T")
     if column.type == pa.float64():
         values = np.nan_to_num(column.to_numpy())

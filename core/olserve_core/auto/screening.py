@@ -32,6 +32,8 @@ def reason_to_exclude(profile: Profile) -> str | None:
     distinct, n_present = len(profile.distinct), len(profile.present)
     if profile.column.reading.refusal:
         return f"mixed: {profile.column.reading.refusal}"
+    if profile.column.reading.is_index and profile.type != "date":
+        return "identifier: it is the file's index"
     if not n_present:
         return "empty: it has no values"
     if distinct == 1 and not profile.n_missing:

@@ -165,7 +165,7 @@ class Compiler(Builder):
             column = self._data().table[node.name]
             codes = column.values if len(self.rows) == len(column.values) else column.values[self.rows]
             counts = np.bincount(codes + 1, minlength=len(column.levels) + 1)[1:]
-            seen = np.flatnonzero(counts)
+            seen = column.in_declared_order(np.flatnonzero(counts))
             levels = tuple(map(column.levels.__getitem__, seen.tolist()))
             shares = tuple((counts[seen] / counts[seen].sum()).round(6).tolist())
             known = self.learned.inputs[node.name] = replace(known, levels=levels, shares=shares)

@@ -66,9 +66,11 @@ def negate(compiler: Compiler, step: int) -> int:
 def literal_as(compiler: Compiler, literal: Literal, beside: Node) -> float | str | None:
     """A literal read as a cell of the column that it meets, so that `day > "2024-06-01"` compares dates."""
     kind: ColumnType = compiler.type_of(beside)
+    spelling = compiler.input(beside).spelling if isinstance(beside, Name) else Spelling()
+    if isinstance(literal.value, str) and spelling.merged:
+        return read_cell(literal.value, kind, spelling) or literal.value
     if isinstance(literal.value, str) == (kind == "text") or literal.value is None:
         return literal.value
-    spelling = compiler.input(beside).spelling if isinstance(beside, Name) else Spelling()
     try:
         return read_cell(literal.value, kind, spelling)
     except InputError as error:

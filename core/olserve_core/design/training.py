@@ -44,7 +44,7 @@ def prepare(
     """
     table = as_table(data)
     if isinstance(formula, str):
-        formula = parse_formula(formula, table.names, (weights, group))
+        formula = parse_formula(formula, table.names, (weights, group, *table.index))
     if not (formula.intercept or formula.terms):
         raise InputError("invalid_formula", "The formula has no terms and no intercept. Add one.")
     check_bases(formula)

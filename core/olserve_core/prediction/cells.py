@@ -47,7 +47,8 @@ class FieldReader(dict[str, float]):
     def __init__(self, known: Input) -> None:
         self.known = known
         self.numbers = {level: float(number) for number, level in enumerate(known.levels or ())}
-        self.plain = {"number": (float, int), "boolean": (bool,)}.get(known.type, ())
+        plain = {"number": (float, int), "boolean": (bool,)}.get(known.type, ())
+        self.plain = () if known.spelling.na else plain  # a number may be a code for missing
 
     def __missing__(self, text: str) -> float:
         value = self.read(text)
@@ -66,7 +67,7 @@ class FieldReader(dict[str, float]):
     def fill(self, feed: np.ndarray, values: Sequence[object]) -> None:
         """Values that are all numbers, or all text, are checked without a Python loop."""
         try:
-            if self.known.type == "number" and values and type(values[0]) is not str:
+            if float in self.plain and values and type(values[0]) is not str:
                 numbers = msgspec.convert(values, _NUMBERS)
             else:
                 numbers = list(map(self.__getitem__, msgspec.convert(values, _TEXTS)))

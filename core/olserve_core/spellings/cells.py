@@ -3,17 +3,16 @@
 import math
 import reprlib
 import sys
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
-from typing import Literal
 
 from olserve_core.errors import InputError
-from olserve_core.spellings.dates import date_form, read_date
-from olserve_core.spellings.numbers import Mark, number_form, read_number
+from olserve_core.spellings.conventions import ColumnType, Spelling
+from olserve_core.spellings.dates import date_form, read_date, read_serial
+from olserve_core.spellings.numbers import number_form, read_number
 from olserve_core.spellings.shapes import LONGEST, shape_of
-from olserve_core.spellings.words import EXACT_INTEGERS, MISSING, NO_VALUE, TRUTHS, as_text, tidy
-
-ColumnType = Literal["number", "boolean", "date", "text"]
+from olserve_core.spellings.words import EXACT_INTEGERS, MISSING, NO_VALUE, TRUTHS, as_text, folded, tidy
 
 _EXPECTED = {
     "number": "a finite number",
@@ -23,30 +22,13 @@ _EXPECTED = {
 }
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """The conventions that one column was written in."""
-
-    decimal: Mark = "."
-    grouped: bool = False
-    """Some numbers had thousands separators."""
-    unit: str | None = None
-    """The currency or measure beside the numbers, or `%` for percentages, which are held as fractions."""
-    day_first: bool | None = None
-    """Whether 03/04/2024 is in April; None if the column had no such dates."""
-    keep_na: bool = False
-    lists: bool = False
-    """The text is JSON, so a request may send a list."""
-
-
 def read_cell(value: object, type: ColumnType, spelling: Spelling) -> float | str | None:
     """One JSON value as a column of that type holds it: None if missing, `str` for text, else `float`."""
     if value is None:
         return None
     if isinstance(value, str):
         if type == "text":
-            text = tidy(value)
-            return None if not text or (text in MISSING and not spelling.keep_na) else text
+            return _level(tidy(value), spelling)
         if len(value) <= LONGEST:
             return _read_spelled(value, type, spelling)
     elif spelling.lists:
@@ -55,19 +37,44 @@ def read_cell(value: object, type: ColumnType, spelling: Spelling) -> float | st
         raise _invalid(value, "is not a list")
     elif isinstance(value, bool):
         if type in ("boolean", "text"):
-            return float(value) if type == "boolean" else as_text(value)
+            return float(value) if type == "boolean" else _level(as_text(value), spelling)
     elif isinstance(value, int | float):
+        if spelling.na and (as_text(value) in spelling.na or value in missing_values(type, spelling)):
+            return None
         if (type == "number" and abs(value) <= sys.float_info.max) or (type == "boolean" and value in (0, 1)):
             return float(value)
         if type == "text" and (isinstance(value, int) or abs(value) < EXACT_INTEGERS):
             return as_text(value)
+        if spelling.serial:
+            return _read_spelled(as_text(value), type, spelling)
     raise _invalid(value, f"is not {_EXPECTED[type]}")
+
+
+@lru_cache(maxsize=1024)
+def missing_values(type: ColumnType, spelling: Spelling) -> tuple[float, ...]:
+    """The numbers or dates that `spelling.na` names, so that -999 also stands for -999.00."""
+    values = []
+    for word in spelling.na if type in ("number", "date") else ():
+        with suppress(InputError):
+            values.append(_read_spelled(word, type, replace(spelling, na=())))
+    return tuple(value for value in values if value is not None)
+
+
+def _level(text: str, spelling: Spelling) -> str | None:
+    if not text or text in spelling.na or (text in MISSING and not spelling.keep_na):
+        return None
+    return _by_folded(spelling.merged).get(folded(text), text) if spelling.merged else text
+
+
+@lru_cache(maxsize=256)
+def _by_folded(levels: tuple[str, ...]) -> dict[str, str]:
+    return {folded(level): level for level in levels}
 
 
 @lru_cache(maxsize=16_384)
 def _read_spelled(value: str, type: ColumnType, spelling: Spelling) -> float | None:
     text = tidy(value)
-    if text in NO_VALUE:
+    if text in NO_VALUE or text in spelling.na:
         return None
     if type == "boolean":
         result = TRUTHS.get(text.lower(), math.nan)
@@ -75,7 +82,7 @@ def _read_spelled(value: str, type: ColumnType, spelling: Spelling) -> float | N
         result = _number(text, spelling) if type == "number" else _date(text, spelling)
     if not math.isfinite(result):
         raise _invalid(value, f"is not {_EXPECTED[type]}")
-    return result
+    return None if spelling.na and result in missing_values(type, spelling) else result
 
 
 def _number(text: str, spelling: Spelling) -> float:
@@ -98,10 +105,11 @@ def _number(text: str, spelling: Spelling) -> float:
 def _date(text: str, spelling: Spelling) -> float:
     form = date_form(shape_of(text))
     if form is None:
-        return math.nan
-    if spelling.day_first is not None or not form.needs_order:
-        return read_date(text, form, bool(spelling.day_first))
-    readings = {days for order in (True, False) if not math.isnan(days := read_date(text, form, order))}
+        return read_serial(text) if spelling.serial else math.nan
+    if spelling.day_first is not None or not form.needs_order or (spelling.year_first and form.is_short):
+        return read_date(text, form, spelling)
+    both = (read_date(text, form, replace(spelling, day_first=order)) for order in (True, False))
+    readings = {days for days in both if not math.isnan(days)}
     if len(readings) > 1:
         raise _invalid(text, "could have the day or the month first. Write it year first, as in 2024-03-25")
     return readings.pop() if readings else math.nan

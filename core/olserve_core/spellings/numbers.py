@@ -3,15 +3,14 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from olserve_core.spellings.conventions import Mark
 from olserve_core.spellings.shapes import FEW_CELLS, Shapes
 
-Mark = Literal[".", ","]
 MARKS: tuple[Mark, Mark] = (".", ",")
 
 EITHER_MARK = r"[1-9][0-9]{0,2}[.,][0-9]{3}"
@@ -25,10 +24,15 @@ _CURRENCY = (
 _MEASURE = r"m²|m9|sqm|sq\.? ?(?:m|ft)\.?|ft²|acres|ha|km|cm|mm|m|ft|mi|miles|kg|g|lbs?|hp|kWh?|cc|°[CF]"
 _SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "PLN": "zł", "m9": "m²", "sqm": "m²"}
 _GAP = f"[{_SPACES}]*"
-# Letters need a space between them and the digits: EUR1 and 2m are as likely to be codes.
+_MULTIPLES = {"k": 3, "K": 3, "M": 6, "bn": 9}
+_MULTIPLES_OF_MONEY = _MULTIPLES | {"m": 6, "B": 9}
+_CODE = re.compile(r"09+|\+[09]{7,}|[09]+E[09]+|[09]{2,}e[09]+")
+"""A postcode, a telephone number, or a flat such as 2E1. Programs write a power as 2e1, 2E+01 or 2.0E1."""
+# A unit's letters need a space between them and the digits: EUR1 and 2m are as likely to be codes.
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−])?(?:(?P<before>{_CURRENCY})(?<![A-Z]{{3}}(?=[09])){_GAP})?"
     rf"(?P<late>[-+−(])?(?P<digits>[.,]?[09](?:[09.,'’{_SPACES}]*[09])?\.?)(?P<power>[eE][-+]?[09]+)?"
+    rf"(?:(?:{_GAP}(?=[kKM]€))?(?P<multiple>{'|'.join(_MULTIPLES_OF_MONEY)}))?"
     rf"(?:{_GAP}(?P<after>%|{_CURRENCY}|m²|(?<=[{_SPACES}])(?:{_MEASURE})))?(?P<close>\))?"
 )
 _DIGITS = {
@@ -54,7 +58,10 @@ class NumberForm:
     """The two marks give different numbers."""
     bare: bool
     """Nothing but digits and a sign, as an id would be."""
-    zero_led: bool
+    is_code: bool
+    """More likely a code than a quantity, unless the column has fractions."""
+    power: int
+    """Of ten, by which `%` or `k` multiplies the digits."""
 
     @property
     def proves(self) -> Mark | None:
@@ -63,7 +70,7 @@ class NumberForm:
     @property
     def exponent(self) -> str:
         """Shifting the text's exponent rounds once, where dividing by 100 would round twice."""
-        return "e-2" if self.unit == "%" else ""
+        return f"e{self.power}" if self.power else ""
 
 
 @lru_cache(maxsize=4096)
@@ -79,6 +86,10 @@ def number_form(shape: str) -> NumberForm | None:
     if not groups:
         return None
     unit = before or after
+    multiple = match["multiple"]
+    multiples = _MULTIPLES_OF_MONEY if is_currency(unit) else _MULTIPLES
+    if multiple and (power or unit == "%" or multiple not in multiples):
+        return None
     return NumberForm(
         digits=slice(match.start("digits"), match.end("power" if power else "digits")),
         sign=-1.0 if signs and signs != ["+"] else 1.0,
@@ -86,8 +97,13 @@ def number_form(shape: str) -> NumberForm | None:
         groups=groups,
         ambiguous=re.fullmatch(EITHER_MARK, digits) is not None,
         bare=shape.lstrip("+-").isdigit(),
-        zero_led=shape.isdigit() and shape.startswith("09"),
+        is_code=_CODE.fullmatch(shape) is not None,
+        power=-2 if unit == "%" else multiples.get(multiple, 0),
     )
+
+
+def is_currency(unit: str | None) -> bool:
+    return unit is not None and re.fullmatch(_CURRENCY, unit) is not None
 
 
 def read_number(text: str, form: NumberForm, mark: Mark) -> float:

@@ -11,7 +11,10 @@ PADDING = " \t\r\n\0\x1a\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NULL", "NaN"})
 """Missing in any column."""
 
-NO_VALUE = MISSING | {"None", "none", "null", "nan", "NAN", "na", "NaT", "<NA>", "\\N"}
+NULL_MARKERS = frozenset({"\\N", "<NA>", "(null)", "(NULL)", "<null>", "<NULL>", "[null]", "[NULL]"})
+"""Missing too. A text column lists those that it had in `Spelling.na`, as older ones have them as levels."""
+
+NO_VALUE = MISSING | NULL_MARKERS | {"None", "none", "null", "Null", "nan", "NAN", "na", "NaT"}
 """Missing among numbers, booleans or dates. Among text, the extra words are levels."""
 
 BOOLEANS = {"true": 1.0, "t": 1.0, "yes": 1.0, "false": 0.0, "f": 0.0, "no": 0.0}
@@ -27,6 +30,11 @@ EXACT_INTEGERS = 2**53
 def tidy(text: str) -> str:
     """Without padding, and with accents composed: macOS stores them apart from their letters."""
     return unicodedata.normalize("NFC", text.strip(PADDING))
+
+
+def folded(text: str) -> str:
+    """What is left to tell levels apart, once case and runs of spaces are set aside."""
+    return " ".join(text.casefold().split())
 
 
 def tidy_all(texts: pa.StringArray) -> pa.StringArray:

@@ -61,6 +61,21 @@ quick = settings(max_examples=200, derandomize=True, deadline=None, database=Non
         ("24/03/2024", "date", PLAIN, MARCH_4 + 20),
         ("20240304T120000", "date", PLAIN, MARCH_4 + 0.5),
         ("2024-03-04T14:00:00+02:00", "date", PLAIN, MARCH_4 + 0.5),
+        ("2024-03-04T12:00:00+02:00", "date", Spelling(zone=None), MARCH_4 + 0.5),
+        ("2024-03-04T11:00:00Z", "date", Spelling(zone="Europe/Paris"), MARCH_4 + 0.5),
+        ("24-03-04", "date", Spelling(year_first=True), MARCH_4),
+        ("4/15/55", "date", PLAIN, (date(2055, 4, 15) - date(1970, 1, 1)).days),
+        ("4/15/55", "date", Spelling(last_year=2030), (date(1955, 4, 15) - date(1970, 1, 1)).days),
+        (45355.5, "date", Spelling(serial=True), MARCH_4 + 0.5),
+        ("350k", "number", PLAIN, 350_000),
+        ("£1.1m", "number", PLAIN, 1_100_000),
+        ("1,2 M€", "number", COMMA, 1_200_000),
+        (-999, "number", Spelling(na=("-999",)), None),
+        ("-999.00", "number", Spelling(na=("-999",)), None),
+        ("\\N", "text", PLAIN, "\\N"),
+        ("\\N", "text", Spelling(na=("\\N",)), None),
+        ("NORTH", "text", PLAIN, "NORTH"),
+        ("NORTH", "text", Spelling(merged=("North",)), "North"),
         ("4-Mar-24", "date", PLAIN, MARCH_4),
         ("Monday, March 4th, 2024", "date", PLAIN, MARCH_4),
     ],
@@ -79,6 +94,7 @@ def test_a_cell_is_read_as_people_write_it(value, type, spelling, expected):
         ("1e999", "number", PLAIN, "finite"),
         ("1_000", "number", PLAIN, "finite"),
         ("1,23,4", "number", PLAIN, "finite"),
+        ("2m", "number", PLAIN, "finite"),
         ("EUR1", "number", PLAIN, "finite"),
         ([1], "number", PLAIN, "finite"),
         (["a"], "text", PLAIN, "not text"),
@@ -124,26 +140,40 @@ def test_dates_agree_with_the_standard_library(moment, template):
     expected = (moment.replace(microsecond=0) - datetime(1970, 1, 1)) / timedelta(days=1)
     text = moment.strftime(template)
     assert read_cell(text, "date", Spelling(day_first=True)) == expected
-    assert set(read_dates(Shapes(pa.array([text] * (FEW_CELLS + 1))), True)) == {expected}
+    assert set(read_dates(Shapes(pa.array([text] * (FEW_CELLS + 1))), Spelling(day_first=True))) == {expected}
 
 
-pieces = [*"0123456789.,-+e%$€()/: '", "00", "000", "2024", "12", "Mar", "T", "\u00a0", "\u0301", "٣"]
+pieces = [
+    *"0123456789.,-+e%$€()/: '",
+    "00",
+    "000",
+    "2024",
+    "12",
+    "Mar",
+    "T",
+    "k",
+    "M",
+    "\u00a0",
+    "\u0301",
+    "٣",
+]
 near_misses = st.lists(st.sampled_from(pieces), max_size=9).map("".join)
 
 
 @quick
 @given(st.lists(near_misses, min_size=1, max_size=12), st.sampled_from(MARKS), st.booleans())
 def test_a_column_and_a_single_cell_are_read_alike(cells, mark, day_first):
+    spelling = Spelling(day_first=day_first)
     texts = [tidy(cell) for cell in cells]
     shapes = Shapes(tidy_all(pa.array(cells * (FEW_CELLS + 1))))
     assert shapes.texts[: len(texts)].to_pylist() == texts
     assert {shape for shape, _ in shapes} == set(map(shape_of, texts))
-    for text, number, days in zip(texts, read_numbers(shapes, mark), read_dates(shapes, day_first)):
+    for text, number, days in zip(texts, read_numbers(shapes, mark), read_dates(shapes, spelling)):
         form = number_form(shape_of(text))
         alone = read_number(text, form, mark) if form and mark in form.groups else math.nan
         np.testing.assert_equal(number, alone if math.isfinite(alone) else math.nan)
         form = date_form(shape_of(text))
-        np.testing.assert_equal(days, read_date(text, form, day_first) if form else math.nan)
+        np.testing.assert_equal(days, read_date(text, form, spelling) if form else math.nan)
 
 
 @quick

@@ -78,8 +78,10 @@ class Draft:
     @cached_property
     def _dates(self) -> tuple[np.ndarray, np.ndarray]:
         """The cells with the month first, and with the day first."""
-        month_first = read_dates(self._shapes, False)
-        return month_first, read_dates(self._shapes, True) if self._needs_order else month_first
+        month_first = read_dates(self._shapes, Spelling())
+        return month_first, read_dates(
+            self._shapes, Spelling(day_first=True)
+        ) if self._needs_order else month_first
 
     @cached_property
     def _needs_order(self) -> bool:
@@ -152,7 +154,7 @@ class Draft:
         forms = [(form, at) for form, at in self._numbers if mark in form.groups]
         if not self._forced:
             codes = [
-                at if form.zero_led else at[np.abs(values[at]) >= EXACT_INTEGERS]
+                at if form.is_code else at[np.abs(values[at]) >= EXACT_INTEGERS]
                 for form, at in forms
                 if form.bare
             ]

@@ -50,7 +50,7 @@ def stacked(upper: pa.Array, lower: pa.Array) -> pa.Array | None:
     if kinds == {"number", "text"}:
         pair = [numbers_as_text(array) if type_of(array.type) == "number" else array for array in pair]
     elif kinds == {"date"} and upper.type != lower.type:
-        pair = [array.cast(pa.timestamp("ms")) for array in pair]
+        pair = [array.cast(pa.timestamp("us")) for array in pair]
     elif len(kinds) > 1:
         return None
     return pa.concat_arrays(pair)
