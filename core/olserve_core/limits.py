@@ -4,7 +4,10 @@ MAX_FORMULA_LENGTH = 100_000
 MAX_FORMULA_DEPTH = 50
 MAX_COEFFICIENTS = 5_000
 MAX_BASIS_COLUMNS = 500
-"""Columns from one `ns()` or `spatial()`."""
+"""Columns from one spline, polynomial, `spatial()` or set of contrasts."""
+MAX_VECTOR_LENGTH = 5_000
+"""Numbers that a list such as `seq(0, 100, 5)` makes."""
+MAX_SPLINE_DEGREE = 10
 MAX_EXACT_COLUMNS = 1_000
 """Columns in the scope of `best_subset` or `all_subsets`."""
 MAX_TOP = 1_000

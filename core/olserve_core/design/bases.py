@@ -1,33 +1,36 @@
-"""The formula functions that make several columns: polynomials and natural splines, equal to R's."""
+"""The formula functions that make several columns from polynomials, equal to R's, or by listing them."""
+
+from dataclasses import replace
+from functools import reduce
+from itertools import combinations_with_replacement
+from math import comb
 
 import numpy as np
 
-from olserve_core.design.arguments import flag, function, real, whole
+from olserve_core.design.arguments import constant_of, flag, full_name, function, is_flag, members, whole
 from olserve_core.design.compiler import Basis, Compiler
-from olserve_core.design.operators import members
 from olserve_core.design.program import Op
 from olserve_core.design.spatial import DEFAULT_BUMPS
 from olserve_core.formula import Call, Node
 from olserve_core.limits import MAX_BASIS_COLUMNS, MAX_DEGREE
 
-_SIZE_ARGUMENTS = {
-    "poly": (1, "degree", 1, MAX_DEGREE),
-    "ns": (1, "df", 1, MAX_BASIS_COLUMNS),
-    "spatial": (2, "k", DEFAULT_BUMPS, MAX_BASIS_COLUMNS),
-}
-"""Each one's position, name, default and limit."""
+_SIZE_ARGUMENTS = {"ns": (1, "df", 1), "bs": (1, "df", 1), "spatial": (2, "k", DEFAULT_BUMPS)}
+"""Each one's position, name and default."""
 
 
 def written_size(node: Node) -> int:
-    """The columns that a call to a basis asks for, and 1 for any other variable."""
+    """The columns that a call to a basis asks for, as far as its text tells, and 1 for any other variable."""
+    if isinstance(node, Call) and node.function in ("poly", "polym"):
+        variables, degree, _ = _poly_arguments(node)
+        return comb(len(variables) + degree, degree) - 1
     if not (isinstance(node, Call) and node.function in _SIZE_ARGUMENTS):
         return 1
-    position, name, default, most = _SIZE_ARGUMENTS[node.function]
+    position, name, default = _SIZE_ARGUMENTS[node.function]
     keywords = dict(node.keywords)
     if "knots" in keywords:
         return len(members(keywords["knots"])) + 1
     size = node.arguments[position] if position < len(node.arguments) else keywords.get(name)
-    return default if size is None else whole(size, 1, most)
+    return default if size is None else whole(size, 1, MAX_BASIS_COLUMNS)
 
 
 def recurrence(values: np.ndarray, weights: np.ndarray, degree: int) -> tuple[np.ndarray, np.ndarray]:
@@ -52,14 +55,66 @@ def recurrence(values: np.ndarray, weights: np.ndarray, degree: int) -> tuple[np
     return np.array(a), np.array(b)
 
 
-@function("poly")
+@function("cbind")
+def _side_by_side(compiler: Compiler, call: Call, /, x: Node, *others: Node) -> Basis:
+    columns = {node.text: compiler.number(node) for node in (x, *others)}
+    return Basis(tuple(columns.values()), tuple(columns))
+
+
+def _poly_arguments(call: Call) -> tuple[list[Node], int, bool]:
+    """The variables, the degree and `raw`. Without their keywords, those two follow the variables."""
+    keywords = {full_name(key, ("x", "degree", "raw")): value for key, value in call.keywords}
+    given = [*([keywords["x"]] if "x" in keywords else []), *call.arguments]
+    raw = keywords.get("raw")
+    if raw is None and len(given) > 2 and is_flag(given[-1]) and constant_of(given[-2]) is not None:
+        raw = given.pop()
+    degree = keywords.get("degree")
+    if degree is None and len(given) > 1 and constant_of(given[-1]) is not None:
+        degree = given.pop()
+    if len(given) == 1 and isinstance(given[0], Call) and given[0].function == "cbind":
+        given = list(given[0].arguments)
+    return given, 1 if degree is None else whole(degree, 1, MAX_DEGREE), flag(raw, False)
+
+
+@function("poly", "polym")
 def _poly(
-    compiler: Compiler, call: Call, /, x: Node, degree: Node | None = None, raw: Node | None = None
+    compiler: Compiler,
+    call: Call,
+    /,
+    x: Node,
+    *others: Node,
+    degree: Node | None = None,
+    raw: Node | None = None,
 ) -> Basis:
-    step, top = compiler.number(x), written_size(call)
+    variables, top, is_raw = _poly_arguments(call)
+    if len(variables) == 1:
+        return Basis(_polynomials(compiler, call, variables[0], top, is_raw))
+    if not 0 < written_size(call) <= MAX_BASIS_COLUMNS:
+        raise call.error("formula_too_complex", f"a polynomial has from 1 to {MAX_BASIS_COLUMNS} columns.")
+    bases = [
+        _polynomials(compiler, replace(call, text=f"poly({node.text}, {top})"), node, top, is_raw)
+        for node in variables
+    ]
+    # Each product's degree in every variable. The first variable's varies fastest, as in R.
+    products = [
+        np.bincount(chosen, minlength=len(variables)).tolist()
+        for total in range(1, top + 1)
+        for chosen in combinations_with_replacement(range(len(variables)), total)
+    ]
+    products.sort(key=lambda degrees: degrees[::-1])
+    steps = []
+    for degrees in products:
+        parts = [basis[power - 1] for basis, power in zip(bases, degrees) if power]
+        steps.append(reduce(lambda a, b: compiler.emit(Op.MULTIPLY, a, b), parts))
+    return Basis(tuple(steps), tuple(".".join(map(str, degrees)) for degrees in products))
+
+
+def _polynomials(compiler: Compiler, call: Call, x: Node, top: int, is_raw: bool) -> tuple[int, ...]:
+    """The steps of the degrees from 1 to `top`."""
+    step = compiler.number(x)
     emit, constant = compiler.emit, compiler.constant
-    if flag(raw, False):
-        return Basis((step, *(emit(Op.POWER, step, constant(power)) for power in range(2, top + 1))))
+    if is_raw:
+        return step, *(emit(Op.POWER, step, constant(power)) for power in range(2, top + 1))
 
     def learn() -> np.ndarray:
         values = compiler.sample(x, step)[0]
@@ -76,61 +131,4 @@ def _poly(
         lead = emit(Op.MULTIPLY, emit(Op.SUBTRACT, step, constant(a[k])), steps[-1])
         rest = emit(Op.SUBTRACT, lead, emit(Op.MULTIPLY, constant(b[k]), steps[-2]))
         steps.append(emit(Op.DIVIDE, rest, constant(b[k + 1])))
-    return Basis(tuple(steps[2:]))
-
-
-@function("ns")
-def _natural_spline(
-    compiler: Compiler, call: Call, /, x: Node, df: Node | None = None, knots: Node | None = None
-) -> Basis:
-    step = compiler.number(x)
-
-    def learn() -> np.ndarray:
-        values = compiler.sample(x, step)[0]
-        low, high = values.min(), values.max()
-        if low == high:
-            raise call.error("invalid_value", f"{x.text} is constant, so it has no spline.")
-        if knots is None:
-            inner = np.quantile(
-                values, np.linspace(0, 1, 1 + (1 if df is None else whole(df, 1, MAX_BASIS_COLUMNS)))
-            )
-            inner = inner[(low < inner) & (inner < high)]  # a knot on the boundary adds nothing
-        else:
-            inner = np.sort([real(item) for item in members(knots)])
-            if len(inner) > MAX_BASIS_COLUMNS or not ((low < inner) & (inner < high)).all():
-                message = f"give up to {MAX_BASIS_COLUMNS} knots, between {low:g} and {high:g}."
-                raise knots.error("invalid_value", message)
-        return np.concatenate([[low], inner, [high]])
-
-    breaks, pieces = _spline_pieces(compiler.learn_numbers(call, learn))
-    piece = compiler.emit(Op.INTERVAL, step, constants=breaks)
-    origins = np.concatenate([breaks[:1], breaks])
-    return Basis(
-        tuple(
-            compiler.emit(Op.CUBIC, step, piece, constants=np.column_stack([origins, column]))
-            for column in pieces
-        )
-    )
-
-
-def _spline_pieces(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct knots, and each column's cubics (columns × pieces × 4) about the pieces' left ends.
-
-    The columns are the B-splines after the first, combined to have no curvature at the boundary knots. The
-    first and last pieces are the straight lines beyond those.
-    """
-    breaks, t = np.unique(knots), np.pad(knots, 3, mode="edge")
-    left = breaks[:-1]
-    splines = np.zeros((len(t) - 1, len(left), 4))
-    splines[np.searchsorted(t, left, side="right") - 1, np.arange(len(left)), 0] = 1
-    for order in range(1, 4):
-        widths = t[order:] - t[:-order]
-        ramp = (left - t[:-order, None])[:, :, None] * splines + np.roll(splines, 1, axis=2)
-        ramp /= np.where(widths > 0, widths, np.inf)[:, None, None]
-        splines = ramp[:-1] + splines[1:] - ramp[1:]
-    splines, h = splines[1:], breaks[-1] - breaks[-2]
-    curvature = np.column_stack([2 * splines[:, 0, 2], splines[:, -1] @ [0, 0, 2, 6 * h]])
-    curvature[np.abs(curvature) < 1e-12 * np.abs(curvature).max(axis=0)] = 0  # a zero's sign picks the basis
-    inside = np.tensordot(np.linalg.qr(curvature, mode="complete")[0][:, 2:].T, splines, 1)
-    after = inside[:, -1] @ np.array([[1, h, h * h, h**3], [0, 1, 2 * h, 3 * h * h], [0] * 4, [0] * 4]).T
-    return breaks, np.concatenate([inside[:, :1] * [1, 1, 0, 0], inside, after[:, None]], axis=1)
+    return tuple(steps[2:])

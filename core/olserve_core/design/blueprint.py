@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from olserve_core.formula import Formula, Term, parse_expression
+from olserve_core.formula import Formula, Node, Term, parse_expression
+from olserve_core.formula.names import with_constants
 from olserve_core.spellings import ColumnType, Spelling
 
 
@@ -43,6 +44,10 @@ class Blueprint:
         return cls(formula.response.text, formula.intercept, terms, learned)
 
     def formula(self) -> Formula:
-        nodes = {text: parse_expression(text) for text in {text for term in self.terms for text in term}}
+        nodes = {text: self._parsed(text) for text in {text for term in self.terms for text in term}}
         terms = tuple(Term(tuple(nodes[text] for text in term)) for term in self.terms)
-        return Formula(parse_expression(self.response), self.intercept, terms)
+        return Formula(self._parsed(self.response), self.intercept, terms)
+
+    def _parsed(self, text: str) -> Node:
+        """`pi` or `T` is a column here exactly if it was one in training."""
+        return with_constants(parse_expression(text), self.learned.inputs)

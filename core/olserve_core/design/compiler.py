@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal as OneOf
 
 import numpy as np
 
 from olserve_core.design.blueprint import Input, Learned
+from olserve_core.design.equivalents import advice_for
 from olserve_core.design.program import Builder, Feed
 from olserve_core.design.source import Source
 from olserve_core.design.text import answer
-from olserve_core.errors import did_you_mean
 from olserve_core.formula import Call, Chain, Literal, Name, Node
 from olserve_core.spellings import ColumnType
+
+type Contrasts = OneOf["treatment", "poly", "sum", "helmert"]
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,16 @@ class Value:
     type: ColumnType
     step: int
     levels: tuple[str, ...] = ()
+    contrasts: Contrasts = "treatment"
+    """How text is coded as a term. An ordered factor has `poly`."""
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Several numeric columns that make one variable."""
+    """Several numeric columns that make one variable. Without `names`, they are numbered."""
 
     steps: tuple[int, ...]
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,11 +78,23 @@ class Compiler(Builder):
             message = f"{node.text} is text, and a number is needed here."
             if isinstance(node, Name):
                 message += f" If it holds numbers, upload it with type={node.name}:number."
+                message += f" To number its levels, write as.numeric(factor({node.text}))."
             raise node.error("wrong_type", message)
         return self.value(node).step
 
     def type_of(self, node: Node) -> ColumnType:
-        return self.input(node).type if isinstance(node, Name) else self.value(node).type
+        if isinstance(node, Name) and node.text not in self._compiled:
+            return self.input(node).type  # which, for text, needs no levels
+        return self.value(node).type
+
+    def substitute(self, definition: Node, parameters: Mapping[str, Value]) -> Value:
+        """The value of an expression whose names are parameters, and not columns."""
+        outer = self._compiled
+        self._compiled = dict(parameters)
+        try:
+            return self.value(definition)
+        finally:
+            self._compiled = outer
 
     def test(self, node: Node, test: str, argument: str = "") -> int:
         """Ask a question of text. Of a bare column, that needs no levels, so the model stores none."""
@@ -155,7 +173,7 @@ class Compiler(Builder):
             case Chain():
                 return self._language.chain(self, node)
         if node.function not in self._language.functions:
-            hint = did_you_mean(node.function, self._language.functions)
+            hint = advice_for(node.function, self._language.functions)
             raise node.error("unknown_function", f"there is no function '{node.function}'.{hint}")
         return self._language.functions[node.function](self, node)
 

@@ -1,20 +1,28 @@
-"""The formula functions that make factors."""
+"""The formula functions that make factors from a column's own values."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
 
-from olserve_core.design.arguments import constant_of, function, whole
+from olserve_core.design.arguments import constant_of, flag, function, members, quoted, whole
 from olserve_core.design.compiler import Compiler, Value
 from olserve_core.design.program import Op
-from olserve_core.errors import did_you_mean
+from olserve_core.design.vectors import is_vector, numbers
+from olserve_core.errors import did_you_mean, nearest
 from olserve_core.formula import Call, Literal, Node
+from olserve_core.formula.syntax import walk
 from olserve_core.spellings import ColumnType
+from olserve_core.spellings.words import TRUTHS
 
 BOOLEAN_LEVELS = ("false", "true")
 OTHER_LEVEL = "(other)"
-FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "pool")
+FACTOR_FUNCTIONS = ("factor", "as.factor", "relevel", "ordered", "as.ordered", "as.character", "C", "pool")
+"""Those that make a level of each distinct value. Of a numeric column, they learn the values."""
+_MISSPELLING = 0.75
+_MOST_SPELLINGS = 200
 
 
 def label_of(value: float, type: ColumnType) -> str:
@@ -28,44 +36,44 @@ def label_of(value: float, type: ColumnType) -> str:
 
 def makes_factor(node: Node) -> bool:
     """Whether some part of an expression turns values into levels."""
-    return any(function in FACTOR_FUNCTIONS for function in node.functions)
+    return any(function in (*FACTOR_FUNCTIONS, "cut", "interaction") for function in node.functions)
 
 
-@function("factor", "as.factor", "relevel")
-def _factor(compiler: Compiler, call: Call, /, x: Node, ref: Node | None = None) -> Value:
-    value = _as_factor(compiler, call, x)
-    if ref is None:
-        return value
-    number = constant_of(ref)
-    if isinstance(ref, Literal) and not isinstance(ref.value, float):
-        wanted = label_of(ref.value, "boolean") if isinstance(ref.value, bool) else str(ref.value)
-    else:
-        wanted = ref.text if number is None else label_of(number, "number")
-    if wanted not in value.levels or (number is None and not isinstance(ref, Literal)):
-        raise ref.error(
-            "unknown_level", f"{x.text} has no level {ref.text}.{did_you_mean(wanted, value.levels)}"
+def leaves_values_out(node: Node) -> bool:
+    """Whether an expression makes values missing on purpose: by `NA`, or by listing the levels or breaks."""
+    return any(
+        part.text == "NA"
+        or (
+            isinstance(part, Call)
+            and part.function in ("cut", "factor", "ordered")
+            and any(map(is_vector, (*part.arguments[1:], *(value for _, value in part.keywords))))
         )
-    levels = (wanted, *(level for level in value.levels if level != wanted))
-    return Value("text", compiler.recode(value, levels), levels)
-
-
-@function("pool")
-def _pool(compiler: Compiler, call: Call, /, x: Node, min: Node | None = None) -> Value:
-    value, least = _as_factor(compiler, call, x), 10 if min is None else whole(min, 1, 10**9)
-    common = compiler.learn_levels(
-        f"common {call.text}",
-        lambda: (
-            level
-            for level, n in zip(value.levels, compiler.counts(value))
-            if n >= least and level != OTHER_LEVEL
-        ),
+        for part in walk(node)
     )
-    numbers = {level: number for number, level in enumerate(common)}
-    table = [numbers.get(level, len(common)) for level in value.levels]
-    return Value("text", compiler.lookup(value.step, table, len(common) + 1), (*common, OTHER_LEVEL))
 
 
-def _as_factor(compiler: Compiler, call: Call, x: Node) -> Value:
+def spelled_as(level: str, levels: Sequence[str]) -> str:
+    """A level as a factor spells it. One made from a boolean has `true` for the `Yes` of its file."""
+    if len(levels) <= 2 and set(levels) <= set(BOOLEAN_LEVELS) and level.lower() in TRUTHS:
+        return label_of(TRUTHS[level.lower()], "boolean")
+    return level
+
+
+def labels_in(compiler: Compiler, node: Node) -> list[str]:
+    """The names of levels that are written as text, numbers or booleans."""
+    labels = []
+    for item in members(node):
+        if not isinstance(item, Literal) or isinstance(item.value, float):
+            labels += [label_of(number, "number") for number in numbers(compiler, item).tolist()]
+        elif item.value is None:
+            raise item.error("invalid_formula", "NA is not a level. To make it one, use impute().")
+        else:
+            labels.append(str(item.value).lower() if isinstance(item.value, bool) else str(item.value))
+    return labels
+
+
+def as_factor(compiler: Compiler, call: Call, x: Node) -> Value:
+    """Text as it is, or else a level for each distinct value, which `call` learns."""
     value = compiler.value(x)
     if value.type == "text":
         return value
@@ -75,3 +83,144 @@ def _as_factor(compiler: Compiler, call: Call, x: Node) -> Value:
     )
     labels = tuple(label_of(number, value.type) for number in distinct.tolist())
     return Value("text", compiler.emit(Op.MATCH, value.step, constants=distinct), labels)
+
+
+def reordered(compiler: Compiler, value: Value, levels: Sequence[str]) -> Value:
+    return replace(value, step=compiler.recode(value, levels), levels=tuple(levels))
+
+
+def relabelled(compiler: Compiler, value: Value, labels: Node) -> Value:
+    """Levels with the same label are merged. As in R, one label for several levels is numbered."""
+    names = labels_in(compiler, labels)
+    if len(names) == 1 < len(value.levels):
+        names = [f"{names[0]}{number + 1}" for number in range(len(value.levels))]
+    if len(names) != len(value.levels):
+        message = (
+            f"{len(value.levels):,} labels are needed, one for each level, and there are {len(names):,}."
+        )
+        raise labels.error("invalid_formula", message)
+    return reordered(compiler, replace(value, levels=tuple(names)), [*dict.fromkeys(names)])
+
+
+@function("factor", "as.factor", "ordered", "as.ordered")
+def _factor(
+    compiler: Compiler,
+    call: Call,
+    /,
+    x: Node,
+    levels: Node | None = None,
+    labels: Node | None = None,
+    *,
+    ordered: Node | None = None,
+    ref: Node | None = None,
+) -> Value:
+    value = as_factor(compiler, call, x)
+    if levels is not None and not is_vector(levels):
+        if ref is not None or len(call.arguments) < 2:
+            raise levels.error("invalid_formula", "list the levels with c(), or name the first with ref.")
+        levels, ref = None, levels
+    if levels is not None:
+        value = _restricted(compiler, value, x, levels)
+    if labels is not None:
+        value = relabelled(compiler, value, labels)
+    if ref is not None:
+        value = with_reference(compiler, value, x, ref)
+    is_ordered = flag(ordered, call.function.endswith("ordered") or value.contrasts == "poly")
+    return replace(value, contrasts="poly" if is_ordered else "treatment")
+
+
+@function("relevel")
+def _relevel(compiler: Compiler, call: Call, /, x: Node, ref: Node | None = None) -> Value:
+    value = as_factor(compiler, call, x)
+    return value if ref is None else with_reference(compiler, value, x, ref)
+
+
+def with_reference(compiler: Compiler, value: Value, x: Node, ref: Node) -> Value:
+    if not isinstance(ref, Literal) and constant_of(ref) is None:
+        raise ref.error("unknown_level", f"{x.text} has no level {ref.text}. A level is quoted, or a number.")
+    wanted = spelled_as(labels_in(compiler, ref)[0], value.levels)
+    if wanted not in value.levels:
+        hint = did_you_mean(wanted, value.levels)
+        raise ref.error("unknown_level", f"{x.text} has no level {ref.text}.{hint}")
+    return reordered(compiler, value, [wanted, *(level for level in value.levels if level != wanted)])
+
+
+def _restricted(compiler: Compiler, value: Value, x: Node, levels: Node) -> Value:
+    """The listed levels, in that order. Other values are missing, unless that looks like a slip."""
+    listed = [spelled_as(level, value.levels) for level in labels_in(compiler, levels)]
+    places = {level: place for place, level in enumerate(listed)}
+    if len(places) < len(listed):
+        raise levels.error("invalid_formula", "a level is listed twice.")
+    unlisted = [level for level in value.levels if level not in places]
+    if len(unlisted) == len(value.levels):
+        raise levels.error("unknown_level", f"{x.text} has none of these levels. It has '{unlisted[0]}'.")
+    if compiler.type_of(x) == "text" and len(listed) + len(unlisted) <= _MOST_SPELLINGS:
+        for level in (level for level in listed if level not in value.levels):
+            if meant := nearest(level, unlisted, _MISSPELLING):
+                raise levels.error(
+                    "unknown_level", f"{x.text} has no level '{level}'. Did you mean '{meant}'?"
+                )
+    step = compiler.lookup(value.step, [places.get(level, np.nan) for level in value.levels], len(listed))
+    return replace(value, step=step, levels=tuple(listed))
+
+
+@function("as.character")
+def _as_text(compiler: Compiler, call: Call, /, x: Node) -> Value:
+    value = replace(as_factor(compiler, call, x), contrasts="treatment")
+    return reordered(compiler, value, sorted(value.levels))
+
+
+@function("droplevels")
+def _drop_levels(compiler: Compiler, call: Call, /, x: Node) -> Value:
+    return compiler.value(x)  # a term never has a level that no row has
+
+
+@function("pool")
+def _pool(compiler: Compiler, call: Call, /, x: Node, min: Node | None = None) -> Value:
+    value = as_factor(compiler, call, x)
+    least = 10 if min is None else whole(min, 1, 10**9)
+    common = compiler.learn_levels(
+        f"common {call.text}",
+        lambda: (
+            level
+            for level, n in zip(value.levels, compiler.counts(value))
+            if n >= least and level != OTHER_LEVEL
+        ),
+    )
+    places = {level: place for place, level in enumerate(common)}
+    table = [places.get(level, len(common)) for level in value.levels]
+    return Value("text", compiler.lookup(value.step, table, len(common) + 1), (*common, OTHER_LEVEL))
+
+
+@function("interaction")
+def _interaction(
+    compiler: Compiler,
+    call: Call,
+    /,
+    x: Node,
+    *others: Node,
+    sep: Node | None = None,
+    drop: Node | None = None,
+) -> Value:
+    flag(drop, True)
+    separator = "." if sep is None else quoted(sep)
+    value, *rest = (as_factor(compiler, Call.around("factor", part), part) for part in (x, *others))
+    for count, other in enumerate(rest, 2):
+        value = _crossed(
+            compiler, replace(call, text=f"first {count} of {call.text}"), value, other, separator
+        )
+    if len(set(value.levels)) < len(value.levels):
+        raise call.error("invalid_value", 'two combinations have one name. Part them, as with sep = " / ".')
+    return replace(value, contrasts="treatment")
+
+
+def _crossed(compiler: Compiler, call: Call, fast: Value, slow: Value, separator: str) -> Value:
+    """A level for each pair that occurs. The stride leaves room for the unseen level of `fast`."""
+    stride = len(fast.levels) + 1
+    pair = compiler.emit(Op.ADD, fast.step, compiler.emit(Op.MULTIPLY, slow.step, compiler.constant(stride)))
+    seen = compiler.learn_numbers(call, lambda: np.unique(compiler.sample(call, pair)))
+    labels = tuple(
+        f"{fast.levels[code % stride]}{separator}{slow.levels[code // stride]}"
+        for code in seen.astype(np.int64).tolist()
+    )
+    return Value("text", compiler.emit(Op.MATCH, pair, constants=seen), labels)

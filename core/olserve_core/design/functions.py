@@ -5,12 +5,16 @@ from functools import reduce
 
 import numpy as np
 
-from olserve_core.design.arguments import flag, function, whole
+from olserve_core.design.arguments import flag, function, is_flag, whole
 from olserve_core.design.compiler import Basis, Compiler, Value
-from olserve_core.design.operators import literal_as, negate, truth
+from olserve_core.design.factors import FACTOR_FUNCTIONS
+from olserve_core.design.operators import compare, literal_as, negate, truth
 from olserve_core.design.program import Op
 from olserve_core.design.text import words_in
-from olserve_core.formula import Call, Literal, Node
+from olserve_core.design.vectors import scalar
+from olserve_core.errors import InputError
+from olserve_core.formula import Call, Literal, Name, Node
+from olserve_core.spellings import Spelling, read_cell
 
 MISSING_LEVEL = "(missing)"
 CLIP_QUANTILES = (0.005, 0.995)
@@ -23,6 +27,7 @@ _SIMPLE = {
     "abs": Op.ABS,
     "sin": Op.SIN,
     "cos": Op.COS,
+    "atan": Op.ATAN,
     "floor": Op.FLOOR,
 }
 _SUMMARIES: dict[str, Callable[[np.ndarray], float]] = {
@@ -31,10 +36,13 @@ _SUMMARIES: dict[str, Callable[[np.ndarray], float]] = {
     "min": np.min,
     "max": np.max,
     "sd": lambda values: values.std(ddof=len(values) > 1),
+    "var": lambda values: values.var(ddof=len(values) > 1),
+    "IQR": lambda values: np.ptp(np.quantile(values, [0.25, 0.75])),
+    "sum": np.sum,
 }
 
 
-@function("I", "(", "+")
+@function("I", "(", "+", "as.vector")
 def _identity(compiler: Compiler, call: Call, /, x: Node) -> Value | Basis:
     return compiler.variable(x)
 
@@ -49,25 +57,37 @@ def _not(compiler: Compiler, call: Call, /, x: Node) -> Value:
     return Value("boolean", negate(compiler, truth(compiler, x)))
 
 
-@function("as.numeric")
+@function("as.numeric", "as.double")
 def _as_number(compiler: Compiler, call: Call, /, x: Node) -> Value:
-    return Value("number", compiler.number(x))
+    """As in R, a factor gives the numbers of its levels, and other text the numbers that it spells."""
+    if compiler.type_of(x) != "text" or isinstance(x, Name):
+        return Value("number", compiler.number(x))
+    value = compiler.value(x)
+    outermost = next((name for name in x.functions if name not in ("I", "(", "droplevels")), None)
+    if outermost != "as.character" and outermost in (*FACTOR_FUNCTIONS, "cut", "interaction"):
+        return Value("number", compiler.lookup(value.step, np.arange(len(value.levels)) + 1))
+    try:
+        return Value("number", compiler.lookup(value.step, [float(level) for level in value.levels]))
+    except ValueError:
+        raise x.error("wrong_type", f"{x.text} is text that does not spell numbers.") from None
+
+
+@function("as.Date")
+def _as_date(compiler: Compiler, call: Call, /, x: Node) -> Value:
+    if isinstance(x, Literal) and isinstance(x.value, str):
+        try:
+            days = read_cell(x.value, "date", Spelling())
+        except InputError as error:
+            raise x.error("invalid_value", error.message) from None
+        return Value("date", compiler.constant(np.nan if days is None else float(days)))
+    if compiler.type_of(x) != "date":
+        raise x.error("wrong_type", f"{x.text} is not a date. Give its column that type in the upload.")
+    return Value("date", compiler.emit(Op.FLOOR, compiler.number(x)))
 
 
 @function(*_SIMPLE)
 def _simple(compiler: Compiler, call: Call, /, x: Node) -> Value:
     return Value("number", compiler.emit(_SIMPLE[call.function], compiler.number(x)))
-
-
-@function("ceiling")
-def _ceiling(compiler: Compiler, call: Call, /, x: Node) -> Value:
-    zero = compiler.constant(0)
-    return Value(
-        "number",
-        compiler.emit(
-            Op.SUBTRACT, zero, compiler.emit(Op.FLOOR, compiler.emit(Op.SUBTRACT, zero, compiler.number(x)))
-        ),
-    )
 
 
 @function("log")
@@ -76,11 +96,6 @@ def _log(compiler: Compiler, call: Call, /, x: Node, base: Node | None = None) -
     if base is not None:
         step = compiler.emit(Op.DIVIDE, step, compiler.emit(Op.LOG, compiler.number(base)))
     return Value("number", step)
-
-
-@function("log2")
-def _log2(compiler: Compiler, call: Call, /, x: Node) -> Value:
-    return _log(compiler, call, x, Literal("2", call.position, 1, 2))  # type: ignore[return-value]
 
 
 @function("round")
@@ -120,7 +135,19 @@ def _is_missing(compiler: Compiler, call: Call, /, x: Node) -> Value:
     return Value("boolean", compiler.emit(Op.IS_MISSING, step))
 
 
-@function("ifelse")
+@function("complete.cases")
+def _is_complete(compiler: Compiler, call: Call, /, x: Node, *others: Node) -> Value:
+    present = (negate(compiler, _is_missing(compiler, call, node).step) for node in (x, *others))
+    return Value("boolean", reduce(lambda a, b: compiler.emit(Op.AND, a, b), present))
+
+
+@function("between")
+def _between(compiler: Compiler, call: Call, /, x: Node, left: Node, right: Node) -> Value:
+    bounds = compare(compiler, x, ">=", left), compare(compiler, x, "<=", right)
+    return Value("boolean", compiler.emit(Op.AND, *bounds))
+
+
+@function("ifelse", "if_else")
 def _ifelse(compiler: Compiler, call: Call, /, test: Node, yes: Node, no: Node) -> Value:
     given = [compiler.value(node) for node in (yes, no) if node.text != "NA"]
     types = {value.type for value in given}
@@ -139,29 +166,42 @@ def _scale(
     compiler: Compiler, call: Call, /, x: Node, center: Node | None = None, scale: Node | None = None
 ) -> Value:
     step = compiler.number(x)
+    given_centre = _given(compiler, center, 0.0)
+    given_spread = _given(compiler, scale, 1.0)
 
     def learn() -> tuple[float, float]:
         values = compiler.sample(x, step)[0]
-        mean = values.mean() if flag(center, True) else 0.0
-        spread = (
-            np.sqrt(np.square(values - mean).sum() / max(len(values) - 1, 1)) if flag(scale, True) else 1.0
-        )
-        if not 0 < spread < np.inf or (flag(center, True) and values.min() == values.max()):
+        centre = values.mean() if given_centre is None else given_centre
+        spread = given_spread
+        if spread is None:
+            spread = np.sqrt(np.square(values - centre).sum() / max(len(values) - 1, 1))
+        if not 0 < spread < np.inf or (given_centre is None and values.min() == values.max()):
             raise call.error("invalid_value", f"{x.text} has no usable spread, so it cannot be scaled.")
-        return mean, spread
+        return centre, spread
 
-    mean, spread = map(compiler.constant, compiler.learn_numbers(call, learn))
-    return Value("number", compiler.emit(Op.DIVIDE, compiler.emit(Op.SUBTRACT, step, mean), spread))
+    centre, spread = map(compiler.constant, compiler.learn_numbers(call, learn))
+    return Value("number", compiler.emit(Op.DIVIDE, compiler.emit(Op.SUBTRACT, step, centre), spread))
+
+
+def _given(compiler: Compiler, option: Node | None, if_false: float) -> float | None:
+    """An option of `scale` as a number, or None if it is to be learned."""
+    if option is None or is_flag(option):
+        return None if flag(option, True) else if_false
+    return scalar(compiler, option)
 
 
 @function(*_SUMMARIES)
-def _summary(compiler: Compiler, call: Call, /, x: Node) -> Value:
+def _summary(compiler: Compiler, call: Call, /, x: Node, *others: Node, na_rm: Node | None = None) -> Value:
+    if others:
+        message = (
+            f"{call.function}() summarises one column. Within a row, use pmin(a, b), pmax(a, b) or I(a + b)."
+        )
+        raise call.error("invalid_formula", message)
+    flag(na_rm, True)
     step = compiler.number(x)
     (value,) = compiler.learn_numbers(call, lambda: [_SUMMARIES[call.function](compiler.sample(x, step)[0])])
-    return Value(
-        "date" if compiler.type_of(x) == "date" and call.function != "sd" else "number",
-        compiler.constant(value),
-    )
+    is_date = compiler.type_of(x) == "date" and call.function in ("mean", "median", "min", "max")
+    return Value("date" if is_date else "number", compiler.constant(value))
 
 
 @function("impute")

@@ -6,7 +6,7 @@ and the response is last.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count, product
 from math import prod
@@ -15,13 +15,14 @@ import numpy as np
 
 from olserve_core.design.bases import written_size
 from olserve_core.design.blueprint import Blueprint
-from olserve_core.design.compiler import Basis, Compiler, Value
+from olserve_core.design.compiler import Basis, Compiler, Contrasts, Value
+from olserve_core.design.contrasts import contrast_columns
 from olserve_core.design.factors import BOOLEAN_LEVELS
 from olserve_core.design.language import LANGUAGE
 from olserve_core.design.program import Op, Program
 from olserve_core.errors import FormulaError
 from olserve_core.formula import Formula, Node, Term
-from olserve_core.limits import MAX_COEFFICIENTS
+from olserve_core.limits import MAX_BASIS_COLUMNS, MAX_COEFFICIENTS
 
 INTERCEPT = "(Intercept)"
 _MOST_DENSE_CELLS = 3
@@ -39,6 +40,9 @@ class Variable:
     steps: tuple[int, ...]
     probes: tuple[int, ...]
     levels: tuple[str, ...] | None = None
+    contrasts: Contrasts = "treatment"
+    names: tuple[str, ...] = ()
+    """Those of the steps, where they are not just numbered."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -119,7 +123,7 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
     names, terms = [INTERCEPT], []
     dense, sparse = [(compiler.constant(1), 0)], list[tuple[int, int, int]]()
     for term, skips in zip(formula.terms, _skipped_levels(formula, variables)):
-        parts = [(variables[node.text], skip) for node, skip in zip(term.variables, skips)]
+        parts = [_coded(compiler, variables[node.text], skip) for node, skip in zip(term.variables, skips)]
         labels = [_labels(*part) for part in parts]
         columns = range(len(names), len(names) + prod(map(len, labels)))
         if columns.stop - (not formula.intercept) > MAX_COEFFICIENTS:
@@ -127,7 +131,7 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         names += reduce(lambda fast, slow: [f"{a}:{b}" for b in slow for a in fast], labels)
         _place(compiler, parts, columns.start, dense, sparse)
         inputs = tuple({name: None for node in term.variables for name in node.columns})
-        is_factor = None not in [variable.levels for variable, _ in parts]
+        is_factor = None not in [variables[node.text].levels for node in term.variables]
         terms.append(TermColumns(term, columns, inputs, is_factor, is_factor and not any(skips)))
     response = compiler.number(formula.response)
     if with_response:
@@ -166,7 +170,9 @@ def _too_wide(term: Term, size: int) -> FormulaError:
 
 def _variable(compiler: Compiler, node: Node) -> Variable:
     value, probes = compiler.variable(node), probes_of(compiler, node)
-    if isinstance(value, Basis) or value.type in ("number", "date"):
+    if isinstance(value, Basis):
+        return Variable(node, probes, probes, names=value.names)
+    if value.type in ("number", "date"):
         return Variable(node, probes, probes)
     factor = Value("text", value.step, value.levels or BOOLEAN_LEVELS)
     levels = compiler.learn_levels(
@@ -174,7 +180,19 @@ def _variable(compiler: Compiler, node: Node) -> Variable:
     )
     numbers = {level: number for number, level in enumerate(levels)}
     code = compiler.lookup(factor.step, [numbers.get(level, np.nan) for level in factor.levels])
-    return Variable(node, (code,), probes, levels)
+    return Variable(node, (code,), probes, levels, value.contrasts)
+
+
+def _coded(compiler: Compiler, variable: Variable, skip: int) -> tuple[Variable, int]:
+    """Where a factor would drop its reference level, other contrasts make numeric columns of it."""
+    if not (skip and variable.levels) or variable.contrasts == "treatment":
+        return variable, skip
+    if len(variable.levels) > MAX_BASIS_COLUMNS:
+        message = f"these contrasts take up to {MAX_BASIS_COLUMNS} levels. Use factor()."
+        raise variable.node.error("formula_too_complex", message)
+    columns = contrast_columns(variable.contrasts, len(variable.levels))
+    steps = tuple(compiler.lookup(variable.steps[0], column) for column in columns.values())
+    return replace(variable, steps=steps, levels=None, names=tuple(columns)), 0
 
 
 def _skipped_levels(formula: Formula, variables: dict[str, Variable]) -> list[list[int]]:
@@ -203,6 +221,8 @@ def _labels(variable: Variable, skip: int) -> list[str]:
     text = variable.node.text
     if variable.levels is not None:
         return [f"{text}[{level}]" for level in variable.levels[skip:]]
+    if variable.names:
+        return [f"{text}[{name}]" for name in variable.names]
     return [text] if len(variable.steps) == 1 else [f"{text}[{n + 1}]" for n in range(len(variable.steps))]
 
 

@@ -47,6 +47,7 @@ class Op(IntEnum):
     ABS = auto()
     SIN = auto()
     COS = auto()
+    ATAN = auto()
     FLOOR = auto()
     ROUND = auto()
     MONTHS = auto()
@@ -269,6 +270,8 @@ def _function(op: int, a: float, b: float, c: float) -> float:
         return np.sin(a)
     if op == Op.COS:
         return np.cos(a)
+    if op == Op.ATAN:
+        return np.arctan(a)
     if op == Op.FLOOR:
         return np.floor(a)
     if op == Op.ROUND:  # to a multiple of 1 / b: the nearer one, or else the even one

@@ -7,14 +7,14 @@ import numpy as np
 
 from olserve_core.design.blueprint import Learned
 from olserve_core.design.compiler import Compiler
-from olserve_core.design.language import LANGUAGE, evaluate_condition
+from olserve_core.design.factors import leaves_values_out
+from olserve_core.design.language import LANGUAGE, evaluate_condition, evaluate_weights
 from olserve_core.design.layout import check_bases, lay_out, probes_of
 from olserve_core.design.rows import Design
 from olserve_core.design.scan import scan
 from olserve_core.design.source import Source
 from olserve_core.errors import InputError, listing, row_numbers
 from olserve_core.formula import Formula, Node, names_in, parse_formula
-from olserve_core.formula.syntax import walk
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Data, Table, as_table
@@ -55,10 +55,11 @@ def prepare(
     compiler.number(formula.response)
     probes = {node: probes_of(compiler, node) for node in (formula.response, *formula.variables)}
     rows, by_column, n_dropped = compiler.rows, {}, 0
+    given = None
     if weights is not None:
         given = _weights(table, weights, rows)
-        by_column[weights] = n_dropped = int(np.isnan(given).sum())
-        rows = rows[given > 0]
+        by_column[weights] = n_dropped = int(np.isnan(given[rows]).sum())
+        rows = rows[given[rows] > 0]
     complete = scan(compiler, source, [step for steps in probes.values() for step in steps], rows, progress)
     if not complete.all():
         compiler.rows = rows[~complete]
@@ -72,9 +73,7 @@ def prepare(
         raise InputError("no_rows", f"No row is left to fit: {causes or 'every weight is zero'}.")
     compiler.rows = rows
     layout = lay_out(compiler, formula)
-    return Design.of(
-        layout, source, rows, None if weights is None else table[weights].values[rows], offered
-    ), dropped
+    return Design.of(layout, source, rows, None if given is None else given[rows], offered), dropped
 
 
 def rows_where(where: str | None, table: Table) -> np.ndarray:
@@ -91,15 +90,11 @@ def rows_where(where: str | None, table: Table) -> np.ndarray:
     return rows
 
 
-def _weights(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
-    column = table[name]
-    if column.reading.refusal or column.type not in ("number", "boolean"):
-        raise InputError(
-            "invalid_weights", column.reading.refusal or f"The weights '{name}' must be numbers."
-        )
-    values = column.values[rows]
-    if (bad := (values < 0) | (values > MAX_MAGNITUDE)).any():
-        message = f"The weights '{name}' are negative or too large in {row_numbers(rows[bad])}."
+def _weights(table: Table, weights: str, rows: np.ndarray) -> np.ndarray:
+    """The weight of every row of the table. Those of the `rows` are checked."""
+    values = evaluate_weights(weights, table).values
+    if (bad := ((values < 0) | (values > MAX_MAGNITUDE))[rows]).any():
+        message = f"The weights '{weights}' are negative, undefined or too large in {row_numbers(rows[bad])}."
         raise InputError("invalid_weights", f"{message} Exclude such rows with where.")
     return values
 
@@ -111,13 +106,13 @@ def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]
         values = compiler.compute(*steps)
         if (lost := ~(np.abs(values) <= MAX_MAGNITUDE).all(axis=0)).any():
             failed[node] = lost
+            left_out = np.isnan(values).any(axis=0)
             for name in node.columns:
                 missing = table[name].take(rows).missing()
                 blamed[name] = blamed.get(name, False) | (lost & missing)
-            if any(
-                part.text == "NA" for part in walk(node)
-            ):  # ifelse(test, NA, x) marks rows as missing on purpose
-                blamed[node.text] = np.isnan(values).any(axis=0)
+                left_out &= ~missing
+            if leaves_values_out(node):
+                blamed[node.text] = left_out
     explained = np.logical_or.reduce([np.zeros(len(rows), bool), *blamed.values()])
     for node, lost in failed.items():
         if (lost & ~explained).any():

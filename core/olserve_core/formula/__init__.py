@@ -1,5 +1,6 @@
 """The formula language's syntax: text to trees, and trees to terms. Nothing here sees data."""
 
+from olserve_core.formula.names import resolve
 from olserve_core.formula.syntax import Call, Chain, Literal, Name, Node, names_in, parse_expression, quote
 from olserve_core.formula.terms import Formula, Term, parse_formula
 
@@ -15,4 +16,5 @@ __all__ = [
     "parse_expression",
     "parse_formula",
     "quote",
+    "resolve",
 ]

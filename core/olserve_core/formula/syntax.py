@@ -1,7 +1,7 @@
 """R's expression grammar. Every node carries its canonical `text`, which parses back to the same tree."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import isinf
@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
-from olserve_core.errors import FormulaError, did_you_mean
+from olserve_core.errors import FormulaError
 from olserve_core.limits import MAX_FORMULA_DEPTH, MAX_FORMULA_LENGTH
 
 _NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
@@ -27,7 +27,7 @@ _GRAMMAR = rf"""
     ?power: atom (POWER signed)?
     ?atom: NAME -> name | QUOTED -> quoted | NUMBER -> number | STRING -> string
          | OPEN either ")" -> group
-         | NAME OPEN (argument ("," argument)*)? ")" -> call
+         | (NAME | QUALIFIED) OPEN (argument ("," argument)*)? ")" -> call
     ?argument: either | NAME "=" either -> keyword
 
     OR: /\|\|?/
@@ -41,6 +41,7 @@ _GRAMMAR = rf"""
     POWER.2: /\^|\*\*/
     OPEN: "("
     NAME: /{_NAME}/
+    QUALIFIED.2: /{_NAME}:::?{_NAME}/
     QUOTED: /`(?:[^`\\]|\\.)+`/s
     NUMBER: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?/
     STRING: /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/s
@@ -51,6 +52,13 @@ _CONSTANTS = {"TRUE": True, "FALSE": False, "NA": None}
 _RESERVED = {*_CONSTANTS, "NULL", "Inf", "NaN", "if", "else", "for", "in", "while", "function", "next", "."}
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 _UNSPACED = {"/", "^", ":", "%%", "%/%"}
+_R_NOTATION = {
+    "$": "unexpected '$'. Name the column alone, without its data frame.",
+    "[": "unexpected '['. Name columns one by one, and choose rows with where, as in 'row_number() != 6'.",
+    "=": "unexpected '='. Compare with '=='.",
+    "~": "unexpected '~'. Only one parts the response from the terms. For cases, nest ifelse(test, yes, no).",
+    "%": "unexpected '%'. The operators with it are %%, %/% and %in%. For 'not in', write !(x %in% c(...)).",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +105,10 @@ class Literal(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Call(_Node):
-    """A function call. Brackets are the function `(`, and the prefixes are `-`, `+` and `!`."""
+    """A function call. Brackets are the function `(`, and the prefixes are `-`, `+` and `!`.
+
+    A package's name, as in `splines::ns`, is in the `text` alone.
+    """
 
     function: str
     arguments: tuple[Node, ...]
@@ -146,13 +157,6 @@ def names_in(node: Node) -> list[Name]:
     return [node] if isinstance(node, Name) else [part for part in walk(node) if isinstance(part, Name)]
 
 
-def require_columns(node: Node, columns: Collection[str]) -> None:
-    for name in names_in(node):
-        if name.name not in columns:
-            hint = did_you_mean(name.name, columns)
-            raise name.error("unknown_column", f"there is no column '{name.name}'.{hint}")
-
-
 def parse_expression(text: str) -> Node:
     return _parse(text, "either")
 
@@ -182,8 +186,8 @@ def _explain(text: str, offset: int, start: str) -> str:
         return "the text ends too soon. Add the missing operand or closing bracket."
     if found[0] in "`'\"" and found[0] not in text[offset + 1 :]:
         return f"this {found[0]} is never closed."
-    if found[0] == "=":
-        return "unexpected '='. Compare with '=='."
+    if found[0] in _R_NOTATION:
+        return _R_NOTATION[found[0]]
     return f"unexpected {found!r}. A column name with spaces or symbols goes in `back-quotes`."
 
 
@@ -197,6 +201,17 @@ def _contents(token: Token) -> str:
 
 def _at(token: Token) -> int:
     return (token.start_pos or 0) + 1
+
+
+def _contrast_as_text(argument: Any) -> Any:
+    """The `sum` of `C(x, sum)` names a coding, and not a column."""
+    if isinstance(argument, tuple):
+        return argument[0], _contrast_as_text(argument[1])
+    return (
+        Literal(argument.text, argument.position, 1, argument.name)
+        if isinstance(argument, Name)
+        else argument
+    )
 
 
 class _Build(Transformer):
@@ -236,14 +251,15 @@ class _Build(Transformer):
         return Call(f"{operator}{operand.text}", _at(operator), operand.depth + 1, str(operator), (operand,))
 
     def call(self, children: list[Any]) -> Node:
-        function, _, *given = children
+        written, _, *given = children
+        function = str(written).rpartition(":")[2]
+        if function == "C":
+            given[1:] = map(_contrast_as_text, given[1:])
         arguments = tuple(item for item in given if not isinstance(item, tuple))
         keywords = tuple((str(item[0]), item[1]) for item in given if isinstance(item, tuple))
         parts = [node.text for node in arguments] + [f"{key} = {node.text}" for key, node in keywords]
         depth = 1 + max((node.depth for node in (*arguments, *(node for _, node in keywords))), default=0)
-        return Call(
-            f"{function}({', '.join(parts)})", _at(function), depth, str(function), arguments, keywords
-        )
+        return Call(f"{written}({', '.join(parts)})", _at(written), depth, function, arguments, keywords)
 
     def chain(self, children: list[Any]) -> Node:
         first = children[0]

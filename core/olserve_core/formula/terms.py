@@ -5,18 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from olserve_core.errors import Notice
-from olserve_core.formula.syntax import (
-    Call,
-    Chain,
-    Literal,
-    Name,
-    Node,
-    parse_sides,
-    require_columns,
-)
+from olserve_core.formula.names import resolve
+from olserve_core.formula.syntax import Call, Chain, Literal, Name, Node, parse_sides
 from olserve_core.limits import MAX_COEFFICIENTS
 
 _MAX_STEPS = 1_000_000
+_MOST_WARNINGS = 20
 
 _Terms = list[int]
 """Each term is a bit set over the variables, which are numbered as they first appear."""
@@ -61,17 +55,23 @@ class Formula:
 def parse_formula(text: str, columns: Sequence[str], reserved: Collection[str | None] = ()) -> Formula:
     """Expand a formula. `.` stands for the `columns` that are neither `reserved` nor in the response."""
     response, right = parse_sides(text)
-    known, skipped = dict.fromkeys(columns), {*reserved, *response.columns}
+    known = dict.fromkeys(columns)
+    response = resolve(response, known)
+    if response.functions[:1] == ("cbind",):
+        raise response.error(
+            "invalid_formula", "a model has one response. Fit one for each column of cbind()."
+        )
+    skipped = {*reserved, *response.columns}
     expansion = _Expansion([column for column in columns if column not in skipped])
     found = sorted(expansion.expand(right, adding=True), key=int.bit_count)
-    for variable in (response, *expansion.variables):
-        require_columns(variable, known)  # here, so that a misspelt `- column` is not passed over
-    terms = [Term(tuple(expansion.variables[index] for index in _members(bits))) for bits in found]
+    variables = [resolve(variable, known) for variable in expansion.variables]  # a misspelt `- column` too
+    terms = [Term(tuple(variables[index] for index in _members(bits))) for bits in found]
     kept = tuple(term for term in terms if term.label != response.text)
-    repeated = Notice(
-        "response_as_term", f"{response.text} is the response, so it was left out of the terms."
-    )
-    return Formula(response, expansion.intercept, kept, (repeated,) if len(kept) < len(terms) else ())
+    warnings = list(dict.fromkeys(expansion.warnings))
+    if len(kept) < len(terms):
+        message = f"{response.text} is the response, so it was left out of the terms."
+        warnings.append(Notice("response_as_term", message))
+    return Formula(response, expansion.intercept, kept, tuple(warnings))
 
 
 def _members(bits: int) -> Iterable[int]:
@@ -85,6 +85,7 @@ class _Expansion:
         self.dot = dot
         self.intercept = True
         self.variables: list[Node] = []
+        self.warnings: list[Notice] = []
         self._numbers: dict[str, int] = {}
         self._steps = 0
 
@@ -107,10 +108,7 @@ class _Expansion:
             case Chain(rest=(("+" | "-", _), *_)):
                 return self._sum(node, adding)
             case Chain(rest=(("*" | "/" | ":" | "^" | "%in%", _), *_)):
-                terms = self.expand(node.first, adding)
-                for operator, operand in node.rest:
-                    terms = self._capped(self._combine(terms, operator, operand, adding), operand)
-                return terms
+                return self._product(node, adding)
             case Chain(rest=(("|", _), *_)):
                 raise node.error("invalid_formula", "'|' does not join terms. For a logical 'or', use I().")
             case Chain() | Call(function="!"):
@@ -126,6 +124,24 @@ class _Expansion:
                 else:
                     terms.pop(term, None)
         return self._capped(terms, node)
+
+    def _product(self, node: Chain, adding: bool) -> _Terms:
+        terms = first = self.expand(node.first, adding)
+        for operator, operand in node.rest:
+            terms = self._capped(self._combine(terms, operator, operand, adding), operand)
+        is_square = len(first) == 1 and terms == first and node.rest[0][1].text != "1"
+        if is_square or node.first.text == "1":
+            self._warn_of_arithmetic(node)
+        return terms
+
+    def _warn_of_arithmetic(self, node: Chain) -> None:
+        """As in R, `x^2` and `x * x` are just `x`, and `1/x` does not divide. That is seldom meant."""
+        arithmetic = node.first.text + "".join(
+            ("*" if operator == ":" else operator) + operand.text for operator, operand in node.rest
+        )
+        message = f"In a formula, {node.text} crosses terms and does no arithmetic. Write I({arithmetic})."
+        if len(self.warnings) < _MOST_WARNINGS:
+            self.warnings.append(Notice("not_arithmetic", message))
 
     def _combine(self, left: _Terms, operator: str, operand: Node, adding: bool) -> _Terms:
         if operator == "^":

@@ -25,7 +25,7 @@ WIDE = [f"x{n}" for n in range(200)]
         ("price ~ area^beds", 14, "I()"),
         ("price ~ log(zone)", 13, "is text"),
         ("price ~ poly(area, 9)", 9, "distinct values"),
-        ("price ~ ns(area, degree = 2)", 9, "ns(x, df=, knots=)"),
+        ("price ~ ns(area, degree = 2)", 9, "ns(x, df=, knots=, intercept=, Boundary.knots=)"),
         ("price ~ factor(zone, ref = 'z')", 28, "no level"),
         ("price ~ __import__('os')", 9, "unexpected"),
         ("price ~ eval('1')", 9, "no function"),
