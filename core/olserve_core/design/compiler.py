@@ -83,12 +83,10 @@ class Compiler(Builder):
         return self.value(node).step
 
     def type_of(self, node: Node) -> ColumnType:
-        if isinstance(node, Name) and node.text not in self._compiled:
-            return self.input(node).type  # which, for text, needs no levels
-        return self.value(node).type
+        return self.input(node).type if isinstance(node, Name) else self.value(node).type
 
     def substitute(self, definition: Node, parameters: Mapping[str, Value]) -> Value:
-        """The value of an expression whose names are parameters, and not columns."""
+        """The value of an expression that reads no column, given the values of some parts by their text."""
         outer = self._compiled
         self._compiled = dict(parameters)
         try:

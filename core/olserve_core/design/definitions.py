@@ -4,7 +4,8 @@ from functools import cache
 
 from olserve_core.design.arguments import function
 from olserve_core.design.compiler import Compiler, Value
-from olserve_core.formula import Call, Node, parse_expression, resolve
+from olserve_core.formula import Call, Name, Node, parse_expression
+from olserve_core.formula.names import rewrite
 
 _DEFINITIONS = {
     "ceiling": "-floor(-x)",
@@ -51,4 +52,8 @@ def _expand(compiler: Compiler, definition: str, **arguments: Node) -> Value:
 
 @cache
 def _parsed(definition: str) -> Node:
-    return resolve(parse_expression(definition), ("x", "y"))
+    """Each parameter becomes a call without arguments, so that nothing takes it for a column."""
+    return rewrite(
+        parse_expression(definition),
+        lambda part: Call(part.text, 1, 1, part.text, ()) if isinstance(part, Name) else part,
+    )

@@ -12,9 +12,9 @@ from olserve_core.design.compiler import Compiler, Value
 from olserve_core.design.program import Op
 from olserve_core.design.vectors import is_vector, numbers
 from olserve_core.errors import did_you_mean, nearest
-from olserve_core.formula import Call, Literal, Node
+from olserve_core.formula import Call, Literal, Node, names_in
 from olserve_core.formula.syntax import walk
-from olserve_core.spellings import ColumnType
+from olserve_core.spellings import ColumnType, read_cell
 from olserve_core.spellings.words import TRUTHS
 
 BOOLEAN_LEVELS = ("false", "true")
@@ -41,21 +41,25 @@ def makes_factor(node: Node) -> bool:
 
 def leaves_values_out(node: Node) -> bool:
     """Whether an expression makes values missing on purpose: by `NA`, or by listing the levels or breaks."""
-    return any(
-        part.text == "NA"
-        or (
-            isinstance(part, Call)
-            and part.function in ("cut", "factor", "ordered")
-            and any(map(is_vector, (*part.arguments[1:], *(value for _, value in part.keywords))))
-        )
-        for part in walk(node)
-    )
+    return any(part.text == "NA" or lists_levels(part) for part in walk(node))
 
 
-def spelled_as(level: str, levels: Sequence[str]) -> str:
-    """A level as a factor spells it. One made from a boolean has `true` for the `Yes` of its file."""
+def lists_levels(node: Node) -> bool:
+    """Whether a call is given its levels, labels or breaks, and so their order."""
+    if not (isinstance(node, Call) and node.function in ("cut", "factor", "ordered")):
+        return False
+    options = (*node.arguments[1:], *(value for _, value in node.keywords))
+    return node.function == "cut" or any(map(is_vector, options))
+
+
+def spelled_as(compiler: Compiler, level: str, factor: Node, levels: Sequence[str]) -> str:
+    """A level as a factor has it, given as its file had it: `true` for `Yes`, or `North` for `NORTH`."""
     if len(levels) <= 2 and set(levels) <= set(BOOLEAN_LEVELS) and level.lower() in TRUTHS:
         return label_of(TRUTHS[level.lower()], "boolean")
+    for name in names_in(factor)[:1]:
+        spelling = compiler.input(name).spelling
+        if spelling.merged and level not in levels:
+            return str(read_cell(level, "text", spelling) or level)
     return level
 
 
@@ -138,7 +142,7 @@ def _relevel(compiler: Compiler, call: Call, /, x: Node, ref: Node | None = None
 def with_reference(compiler: Compiler, value: Value, x: Node, ref: Node) -> Value:
     if not isinstance(ref, Literal) and constant_of(ref) is None:
         raise ref.error("unknown_level", f"{x.text} has no level {ref.text}. A level is quoted, or a number.")
-    wanted = spelled_as(labels_in(compiler, ref)[0], value.levels)
+    wanted = spelled_as(compiler, labels_in(compiler, ref)[0], x, value.levels)
     if wanted not in value.levels:
         hint = did_you_mean(wanted, value.levels)
         raise ref.error("unknown_level", f"{x.text} has no level {ref.text}.{hint}")
@@ -147,7 +151,7 @@ def with_reference(compiler: Compiler, value: Value, x: Node, ref: Node) -> Valu
 
 def _restricted(compiler: Compiler, value: Value, x: Node, levels: Node) -> Value:
     """The listed levels, in that order. Other values are missing, unless that looks like a slip."""
-    listed = [spelled_as(level, value.levels) for level in labels_in(compiler, levels)]
+    listed = [spelled_as(compiler, level, x, value.levels) for level in labels_in(compiler, levels)]
     places = {level: place for place, level in enumerate(listed)}
     if len(places) < len(listed):
         raise levels.error("invalid_formula", "a level is listed twice.")

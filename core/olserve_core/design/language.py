@@ -21,7 +21,7 @@ from olserve_core.design.vectors import is_vector
 from olserve_core.errors import FormulaError, InputError, did_you_mean
 from olserve_core.formula import Call, Name, Node, parse_expression, resolve
 from olserve_core.formula.names import rewrite
-from olserve_core.table import Column, Data, Table, as_table
+from olserve_core.table import Column, Data, Reading, Table, as_table
 
 LANGUAGE = Language(FUNCTIONS, compile_chain)
 _BY_NUMBER = (
@@ -41,7 +41,8 @@ def evaluate(expression: str | Node, data: Data, known: Learned | None = None) -
         return Column(value.type, compiler.compute(value.step)[0])
     levels = tuple(sorted(value.levels))
     codes = compiler.compute(compiler.recode(value, levels))[0]
-    return Column("text", np.where(codes < len(levels), codes, -1).astype(np.int32), levels)
+    reading = Reading(levels=value.levels if factors.lists_levels(node) else ())
+    return Column("text", np.where(codes < len(levels), codes, -1).astype(np.int32), levels, reading)
 
 
 def evaluate_condition(where: str, data: Data) -> Column:

@@ -82,7 +82,7 @@ def _comparand(compiler: Compiler, literal: Literal, beside: Node) -> float | st
     """As `literal_as`, and so that `factor(lift) == "Yes"` holds wherever `lift == "Yes"` does."""
     given = literal_as(compiler, literal, beside)
     if isinstance(given, str) and makes_factor(beside):
-        return spelled_as(given, compiler.value(beside).levels)
+        return spelled_as(compiler, given, beside, compiler.value(beside).levels)
     return given
 
 
