@@ -7,8 +7,9 @@ import numpy as np
 from olserve_core.fitting import Gram
 from olserve_core.progress import Progress
 from olserve_core.selection import Search, Strategy
-from olserve_core.selection.criteria import yardstick
-from olserve_core.selection.stepwise import rules_of, run
+from olserve_core.selection.criteria import scoring_for
+from olserve_core.selection.moves import Current, Moves, Rules, advance, empty_moves, score_moves
+from olserve_core.selection.walkers import Walker
 
 _MOST_SIZE, _ROWS_PER_COEFFICIENT = 400, 5
 _LEAST_PENALTY = 4.0
@@ -31,8 +32,22 @@ def step_through(
         margins=np.empty((0, 2), np.int64),
         keep=numbers < n_kept,
     )
-    rules = rules_of(search, gram.n, adds=True, drops=True)._replace(tolls=np.array(tolls, float))
-    stick = yardstick("bic", search, gram)._replace(penalty=max(np.log(gram.n) / 2, _LEAST_PENALTY))
-    end, log = run(search, gram, rules, stick, numbers < n_started, False, progress)
-    order = dict.fromkeys([*range(n_started), *log[:, 0].astype(int).tolist()])
-    return [t for t in order if end.inside[t]]
+    scoring = scoring_for("bic", search, gram)._replace(penalty=max(np.log(gram.n) / 2, _LEAST_PENALTY))
+    rules = Rules(search.edges, search.margins, search.keep, True, True, search.largest(gram.n), scoring)
+    order = dict.fromkeys(range(n_started))
+
+    def evaluate(walker: Walker, rules: Rules, inside: np.ndarray, moves: Moves) -> Current:
+        progress(min(len(order) / max(len(widths), 1), 1))
+        current = score_moves(scoring, moves, walker.rank - 1, walker.price(moves), False)
+        moves.scores[:] += np.where(inside, -1, 1) * np.asarray(tolls) * moves.allowed
+        return current
+
+    def take(walker: Walker, rules: Rules, term: int) -> None:
+        order.setdefault(term)
+        walker.move(term)
+
+    walker = Walker(search, gram, rules)
+    walker.enter(numbers[:n_started], lambda share: progress(0))
+    inside = numbers < n_started
+    advance(walker, evaluate, take, rules, inside, empty_moves(len(widths)), 10 * len(widths))
+    return [t for t in order if inside[t]]

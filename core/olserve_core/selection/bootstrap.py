@@ -8,13 +8,7 @@ from olserve_core.design import Design
 from olserve_core.fitting import Gram, cross_products, is_accurate, solve
 from olserve_core.progress import Progress
 from olserve_core.selection.kernels import kernel
-from olserve_core.selection.subspace import (
-    ALIASED,
-    Space,
-    column_vectors,
-    orthonormalize,
-    unit_scales,
-)
+from olserve_core.selection.subspace import Space, Terms, column_vectors, orthonormalize, square, unit_scales
 
 RESAMPLES = 200
 
@@ -22,45 +16,59 @@ RESAMPLES = 200
 def bootstrap_errors(
     design: Design,
     counts: np.ndarray | None,
+    groups: np.ndarray | None,
     seed: int,
     space: Space,
-    base: Sequence[int],
-    models: Sequence[Sequence[int]],
+    base: Terms,
+    models: Sequence[Terms],
     progress: Progress,
 ) -> np.ndarray:
-    """All models meet the same resamples. A row that is taken `counts` times is drawn with its copies."""
-    layout, columns = design.layout, np.union1d(space.full.kept, space.full.aliased)
+    """All models meet the same resamples, which draw whole `groups`, or else rows with their `counts`."""
+    layout = design.layout
+    columns = np.union1d(space.full.kept, space.full.aliased)
     used = np.zeros((len(models), layout.width), bool)
-    for own, model in zip(used, models):
-        own[layout.columns_of([layout.terms[t] for t in model])] = own[-1] = True
+    used[:, -1] = True
+    for index, model in enumerate(models):
+        used[index, layout.columns_of([layout.terms[term] for term in model])] = True
     plain = solve(cross_products(design, False, counts), columns)
     whole = plain if is_accurate(plain) and plain.rank == space.full.rank else space.full
     scales = unit_scales(whole.gram)[:, None]
     vectors = column_vectors(whole) * scales
 
-    def errors(gram: Gram) -> np.ndarray:
+    def errors(gram: Gram) -> tuple[np.ndarray, np.ndarray]:
         """Of each model's fit to a Gram: on that Gram's rows, and on all the rows."""
-        return _sums_of_squares(column_vectors(solve(gram, columns)) * scales, vectors, used) / [
-            gram.n,
-            whole.gram.n,
-        ]
+        training = column_vectors(solve(gram, columns)) * scales
+        on_own, on_all = _sums_of_squares(training, vectors, used, space.tolerance)
+        return on_own / gram.n, on_all / whole.gram.n
 
-    total, random = errors(whole.gram)[:, 0], np.random.default_rng(seed)
+    if groups is None:
+        groups = np.arange(len(design))
+    n_groups = int(groups.max()) + 1
+    random = np.random.default_rng(seed)
+    total, _ = errors(whole.gram)
     for done in range(RESAMPLES):
         progress(done / RESAMPLES)
-        drawn = np.bincount(random.integers(len(design), size=len(design)), minlength=len(design))
-        own, others = errors(
-            cross_products(design, whole.gram.precise, drawn if counts is None else drawn * counts)
-        ).T
-        total += (others - own) / RESAMPLES
+        drawn = np.bincount(random.integers(n_groups, size=n_groups), minlength=n_groups)[groups]
+        resample = cross_products(design, whole.gram.precise, drawn if counts is None else drawn * counts)
+        on_own, on_all = errors(resample)
+        total += (on_all - on_own) / RESAMPLES
     return total / scales[-1] ** 2
 
 
 @kernel
-def _sums_of_squares(train: np.ndarray, test: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Fit the last of each model's `used` vectors on the rest in `train`: the RSS there, and in `test`."""
-    result, columns = np.zeros((len(used), 2)), np.empty(len(train), np.int64)
-    x, r, b = np.empty(train.shape), np.empty((len(train), len(train))), np.empty(len(train))
+def _sums_of_squares(
+    train: np.ndarray, test: np.ndarray, used: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the last of each model's `used` vectors on the rest in `train`: the RSS there, and in `test`.
+
+    x holds the model's vectors, r their triangular factor, and b the coefficients, with -1 for the response.
+    """
+    on_train = np.zeros(len(used))
+    on_test = np.zeros(len(used))
+    columns = np.empty(len(train), np.int64)
+    x = np.empty(train.shape)
+    r = np.empty((len(train), len(train)))
+    b = np.empty(len(train))
     for model in range(len(used)):
         last = -1
         for j in range(len(train)):
@@ -69,17 +77,17 @@ def _sums_of_squares(train: np.ndarray, test: np.ndarray, used: np.ndarray) -> n
                 columns[last] = j
                 for k in range(train.shape[1]):
                     x[last, k] = train[j, k]
-        orthonormalize(x, 0, last, last + 1, ALIASED, r)
+        orthonormalize(x, 0, last, last + 1, tolerance, r)
+        on_train[model] = square(x, last)
         b[last] = -1.0
         for i in range(last - 1, -1, -1):
             b[i] = 0.0
-            for j in range(i + 1, last + 1 if r[i, i] > 0 else 0):
-                b[i] -= r[i, j] * b[j] / r[i, i]
-        for k in range(train.shape[1]):
-            result[model, 0] += x[last, k] ** 2
+            if r[i, i] > 0:
+                for j in range(i + 1, last + 1):
+                    b[i] -= r[i, j] * b[j] / r[i, i]
         for k in range(test.shape[1]):
             residual = 0.0
             for i in range(last + 1):
                 residual += b[i] * test[columns[i], k]
-            result[model, 1] += residual**2
-    return result
+            on_test[model] += residual**2
+    return on_train, on_test

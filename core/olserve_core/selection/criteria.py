@@ -15,50 +15,52 @@ TIE = 1e-10
 _LIKELIHOOD, _MALLOWS, _ADJUSTED = 0, 1, 2
 
 
-class Yardstick(NamedTuple):
-    """A criterion on given data. An RSS under `floor` is rounding, so all perfect fits tie on it."""
+class Scoring(NamedTuple):
+    """A criterion on given data."""
 
     kind: int
     n: int
     intercept: int
-    penalty: float
-    variance: float
-    floor: float
+    penalty: float  # for each coefficient
+    variance: float  # of the errors for Cp, and of the response for adjusted R²
+    floor: float  # an RSS under this is rounding, so all perfect fits tie on it
 
 
-def yardstick(criterion: Criterion, search: Search, gram: Gram, full: Solution | None = None) -> Yardstick:
+def scoring_for(criterion: Criterion, search: Search, gram: Gram, full: Solution | None = None) -> Scoring:
     """AIC stands in for the criteria that need rows."""
-    n, intercept = gram.n, int(search.intercept)
+    n = gram.n
+    intercept = int(search.intercept)
     floor = float(gram.norms[-1] or 1) * (1e-22 if gram.precise else 1e-13)
     if criterion == "adj_r2":
         total = gram.hi[-1, -1] - intercept * gram.hi[0, -1] ** 2 / gram.hi[0, 0]
-        return Yardstick(
-            _ADJUSTED, n, intercept, 0.0, max(float(total), floor) / max(n - intercept, 1), floor
-        )
+        variance = max(float(total), floor) / max(n - intercept, 1)
+        return Scoring(_ADJUSTED, n, intercept, 0.0, variance, floor)
     if criterion == "cp":
         full = full or search.fit_all(gram)
         if full.df_residual < 1 or full.rss <= floor:
             message = "Cp needs the whole scope's error variance, but it fits every row. Use aic or bic."
             raise InputError("saturated_scope", message)
-        return Yardstick(_MALLOWS, n, intercept, 2.0, full.sigma**2, floor)
-    return Yardstick(_LIKELIHOOD, n, intercept, float(np.log(n)) if criterion == "bic" else 2.0, 1.0, floor)
+        return Scoring(_MALLOWS, n, intercept, 2.0, full.sigma**2, floor)
+    penalty = float(np.log(n)) if criterion == "bic" else 2.0
+    return Scoring(_LIKELIHOOD, n, intercept, penalty, 1.0, floor)
 
 
 @kernel
-def score(stick: Yardstick, rss: float, size: int) -> float:
-    rss, p = max(rss, stick.floor), size + stick.intercept
-    if stick.kind == _LIKELIHOOD:
-        return stick.n * np.log(rss / stick.n) + stick.penalty * p
-    if stick.kind == _MALLOWS:
-        return rss / stick.variance - stick.n + stick.penalty * p
-    return rss / (stick.n - p) / stick.variance - 1
+def score(scoring: Scoring, rss: float, size: int) -> float:
+    rss = max(rss, scoring.floor)
+    p = size + scoring.intercept
+    if scoring.kind == _LIKELIHOOD:
+        return scoring.n * np.log(rss / scoring.n) + scoring.penalty * p
+    if scoring.kind == _MALLOWS:
+        return rss / scoring.variance - scoring.n + scoring.penalty * p
+    return rss / (scoring.n - p) / scoring.variance - 1
 
 
-def rss_for(stick: Yardstick, target: float, sizes: np.ndarray) -> np.ndarray:
+def rss_for(scoring: Scoring, target: float, sizes: np.ndarray) -> np.ndarray:
     """The RSS at which a model of each size scores `target`."""
-    p = sizes + stick.intercept
-    if stick.kind == _LIKELIHOOD:
-        return stick.n * np.exp((target - stick.penalty * p) / stick.n)
-    if stick.kind == _MALLOWS:
-        return (target + stick.n - stick.penalty * p) * stick.variance
-    return (target + 1) * (stick.n - p) * stick.variance
+    p = sizes + scoring.intercept
+    if scoring.kind == _LIKELIHOOD:
+        return scoring.n * np.exp((target - scoring.penalty * p) / scoring.n)
+    if scoring.kind == _MALLOWS:
+        return (target + scoring.n - scoring.penalty * p) * scoring.variance
+    return (target + 1) * (scoring.n - p) * scoring.variance

@@ -1,6 +1,6 @@
 """The ways in which this package compiles a function. All of them may reorder sums.
 
-A `helper` does without reference counts, which would cost more than its work, so it cannot allocate.
+An `inlined` function is too short to repay a call, which counts a reference to every array that it is passed.
 """
 
 from olserve_core import kernels
@@ -8,4 +8,4 @@ from olserve_core.kernels import REORDER
 
 kernel = kernels.kernel(fastmath=REORDER)
 routine = kernels.routine(fastmath=REORDER)
-helper = kernels.routine(fastmath=REORDER, _nrt=False)
+inlined = kernels.routine(fastmath=REORDER, forceinline=True)

@@ -9,13 +9,18 @@ import numpy as np
 from olserve_core.design import Design
 from olserve_core.errors import Notice
 from olserve_core.fitting.summary import defined, information
+from olserve_core.selection.exact.rounds import Ranking
+from olserve_core.selection.moves import STAY
 from olserve_core.selection.search import Criterion
 from olserve_core.selection.stepwise import Position
-from olserve_core.selection.subsets import Ranking
 
 MOST_CANDIDATES = 250_000
 FEWEST_CANDIDATES = 10
 """How many of a step's candidates are listed once the trace holds `MOST_CANDIDATES`."""
+_SHORTENED = Notice(
+    "trace_shortened",
+    f"The trace is very long, so later steps list only their {FEWEST_CANDIDATES} best candidates.",
+)
 _ACTIONS = np.array(["add", "drop"], object)
 
 
@@ -93,57 +98,67 @@ def trace(
     positions: Iterable[Position], labels: list[str], criterion: Criterion
 ) -> tuple[tuple[Step, ...], Position, list[Notice]]:
     """The steps of a path, its end, and any warning."""
-    steps, moved, listed, warnings, names = [], None, 0, [], np.array(labels, object)
+    names = np.array(labels, object)
+    steps: list[Step] = []
+    warnings = []
+    n_listed = 0
+    action: Literal["start", "add", "drop"] = "start"
+    term = None
     for at in positions:
         moves = at.allowed.nonzero()[0]
         moves = moves[at.scores[moves].argsort(kind="stable")]
-        if listed > MOST_CANDIDATES and len(moves) > FEWEST_CANDIDATES:
+        if n_listed > MOST_CANDIDATES and len(moves) > FEWEST_CANDIDATES:
             moves = moves[:FEWEST_CANDIDATES]
-            message = (
-                f"The trace is very long, so later steps list only their {FEWEST_CANDIDATES} best candidates."
-            )
-            warnings = [Notice("trace_shortened", message)]
-        listed += len(moves)
-        rss, scores = at.rss_after[moves], at.scores[moves] * _sign(criterion)
-        columns = (
-            _ACTIONS.take(at.inside[moves]),
-            names[moves],
-            np.abs(at.df[moves]),
-            np.abs(rss - at.rss),
-            rss,
-            scores if np.isfinite(scores).all() else np.where(np.isfinite(scores), scores, np.array(None)),
-        )
-        candidates = tuple(map(Candidate, *(column.tolist() for column in columns)))
-        facts = at.size, shown(criterion, at.score), at.rss, candidates
-        if moved is None:
-            steps.append(Step("start", None, *facts))
-        else:
-            steps.append(Step("add" if at.inside[moved] else "drop", labels[moved], *facts))
-        moved = at.chosen
+            warnings = [_SHORTENED]
+        n_listed += len(moves)
+        candidates = _candidates(at, moves, names, criterion)
+        steps.append(Step(action, term, at.size, shown(criterion, at.score), at.rss, candidates))
+        if at.chosen != STAY:
+            action = "drop" if at.inside[at.chosen] else "add"
+            term = labels[at.chosen]
     return tuple(steps), at, warnings
+
+
+def _candidates(
+    at: Position, moves: np.ndarray, names: np.ndarray, criterion: Criterion
+) -> tuple[Candidate, ...]:
+    rss = at.rss_after[moves]
+    scores = at.scores[moves] * _sign(criterion)
+    if not np.isfinite(scores).all():
+        scores = np.where(np.isfinite(scores), scores, np.array(None))
+    actions = _ACTIONS.take(at.inside[moves])
+    fields = (actions, names[moves], np.abs(at.df[moves]), np.abs(rss - at.rss), rss, scores)
+    return tuple(map(Candidate, *(field.tolist() for field in fields)))
 
 
 def subset_table(
     ranking: Ranking, design: Design, criterion: Criterion, scores: np.ndarray, cv: np.ndarray
 ) -> tuple[Subset, ...]:
-    full, stick, labels = ranking.space.full, ranking.stick, [term.label for term in design.layout.terms]
-    n, total = stick.n, ranking.space.regress(()).rss
-    rss = np.array([entry.rss if entry.rss > stick.floor else 0.0 for entry in ranking.entries])
-    p = np.array([entry.size for entry in ranking.entries]) + stick.intercept
+    full = ranking.space.full
+    scoring = ranking.scoring
+    n = scoring.n
+    total = ranking.space.regress(()).rss
+    rss = np.array([entry.rss if entry.rss > scoring.floor else 0.0 for entry in ranking.entries])
+    p = np.array([entry.size for entry in ranking.entries]) + scoring.intercept
     with np.errstate(all="ignore"):
         sigma2 = rss / (n - p)
-        cp = rss / (full.sigma**2 if full.rss > stick.floor else np.nan) - n + 2 * p
-        adjusted = 1 - sigma2 / total * (n - stick.intercept)
-        table = [sigma2, 1 - rss / total, adjusted, cp, *information(design, rss, p)[1:], cv]
+        cp = rss / (full.sigma**2 if full.rss > scoring.floor else np.nan) - n + 2 * p
+        r_squared = 1 - rss / total
+        adjusted = 1 - sigma2 / total * (n - scoring.intercept)
+        _, aic, bic = information(design, rss, p)
     return tuple(
         Subset(
-            entry.size,
-            tuple(labels[t] for t in entry.terms),
-            own,
-            *map(defined, row),
-            score=shown(criterion, score),
-        )  # type: ignore[misc]
-        for entry, own, row, score in zip(
-            ranking.entries, rss.tolist(), np.column_stack(table).tolist(), scores
+            size=entry.size,
+            terms=tuple(design.layout.terms[term].label for term in entry.terms),
+            rss=float(rss[row]),
+            sigma2=defined(sigma2[row]),
+            r_squared=defined(r_squared[row]),
+            adj_r_squared=defined(adjusted[row]),
+            cp=defined(cp[row]),
+            aic=defined(aic[row]),
+            bic=defined(bic[row]),
+            cv=defined(cv[row]),
+            score=shown(criterion, scores[row]),
         )
+        for row, entry in enumerate(ranking.entries)
     )

@@ -71,7 +71,8 @@ class Search:
     @classmethod
     def of(cls, layout: Layout, strategy: Strategy) -> Search:
         intercept = layout.formula.intercept
-        columns, edges = [0] * intercept, [int(intercept)]
+        columns = [0] if intercept else []
+        edges = [len(columns)]
         for term in layout.terms:
             # Without an intercept, whichever factor comes first in a subset gets all its levels.
             if not intercept and term.is_factor and not term.spans_constant:
@@ -84,7 +85,8 @@ class Search:
                 f"The scope has {len(columns) - intercept:,} columns, and an exact search takes at most "
                 f"{MAX_EXACT_COLUMNS:,}. Leave out terms with many levels, or use forward or stepwise.",
             )
-        margins, keep = _margins(layout), np.zeros(len(layout.terms), bool)
+        margins = _margins(layout)
+        keep = np.zeros(len(layout.terms), bool)
         keep[_find_terms(layout, strategy.keep)] = True
         keep[margins[keep[margins[:, 0]], 1]] = True
         return cls(
@@ -113,17 +115,17 @@ def _margins(layout: Layout) -> np.ndarray:
         return np.empty((0, 2), np.int64)
     factors = {variable.node.text for variable in layout.variables if variable.levels}
     keys = [term.term.key for term in layout.terms]
-    holding: dict[str, list[int]] = defaultdict(list)
+    terms_with: dict[str, list[int]] = defaultdict(list)
     needs: list[set[int]] = []
     for t, key in enumerate(keys):
-        related = sorted({m for name in key for m in holding[name]})
+        related = sorted({m for name in key for m in terms_with[name]})
         direct = [m for m in related if keys[m] < key]
         for rest in (key - {name} for name in key & factors):
             if not any(keys[m] == rest for m in direct):
                 direct += [m for m in related if rest <= keys[m]][:1]
         needs.append({*direct}.union(*(needs[m] for m in direct)))
         for name in key:
-            holding[name].append(t)
+            terms_with[name].append(t)
     return np.array([(t, m) for t, own in enumerate(needs) for m in sorted(own)], np.int64).reshape(-1, 2)
 
 

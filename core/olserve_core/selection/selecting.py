@@ -16,12 +16,12 @@ from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
 from olserve_core.selection.choice import scores_of, winner
 from olserve_core.selection.criteria import score
-from olserve_core.selection.leaderboard import Entry
+from olserve_core.selection.exact.leaderboard import Entry
+from olserve_core.selection.exact.rounds import Ranking, rank_subsets
 from olserve_core.selection.results import Report, Selected, Step, Subset, shown, subset_table, trace
-from olserve_core.selection.row_criteria import judge_for, leave_one_out, row_sums
+from olserve_core.selection.row_criteria import cross_validation, error_estimator, shared_groups
 from olserve_core.selection.search import Criterion, Method, Search, Strategy
 from olserve_core.selection.stepwise import steps
-from olserve_core.selection.subsets import rank_subsets
 from olserve_core.table import Data
 from olserve_core.validation.samples import Scope
 
@@ -36,8 +36,17 @@ _POST_SELECTION = Notice(
 )
 _UNDEFINED = Notice(
     "undefined_score",
-    "A model in which some row has leverage 1, as a level with one row does, has no leave-one-out error. "
-    "One with as many coefficients as rows has no adjusted R² either.",
+    "A model has no cv error if the other rows cannot predict some row or group, as when a level occurs "
+    "only there. One with as many coefficients as rows has no adjusted R² either.",
+)
+_NEARLY_ALIASED = Notice(
+    "nearly_aliased",
+    "Some columns are so nearly dependent that rounding could hide a better subset, so the result is not "
+    "proven. Replace a near copy by its difference from the original, and use poly() for powers.",
+)
+_CV_SKIPPED = Notice("cv_skipped", "cv would be slow for so many subsets and rows. Ask for the criterion cv.")
+_NULL_MODEL_BETTER = Notice(
+    "null_model_better", "The model with no terms scores better than any that is listed."
 )
 _OUT_OF_TIME = Notice(
     "time_limit",
@@ -92,7 +101,7 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
     search = Search.of(design.layout, strategy)
     gram = least_squares(design, portion(progress, 0.02, 0.1)).gram
     method = _rank if strategy.is_exact else _walk
-    outcome = method(search, design, gram, recipe.seed, portion(progress, 0.1, 0.95))
+    outcome = method(search, design, gram, recipe, portion(progress, 0.1, 0.95))
     if strategy.max_size is not None and outcome.size > strategy.max_size:
         message = f"The terms in keep need {outcome.size} coefficients. Raise max_size, or keep fewer."
         raise InputError("invalid_selection", message)
@@ -102,8 +111,14 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
         )
         raise InputError("nothing_selected", message)
     chosen = design.with_terms([design.layout.terms[t].term for t in outcome.terms])
-    notices = [_POST_SELECTION, *_lost_rows(chosen, dropped), *design.layout.formula.warnings]
-    formula, last_stage = chosen.layout.formula.text, portion(progress, 0.95, 1)
+    notices = [
+        _POST_SELECTION,
+        *_lost_rows(chosen, dropped),
+        *_ignored_groups(strategy, design, recipe.group),
+        *design.layout.formula.warnings,
+    ]
+    formula = chosen.layout.formula.text
+    last_stage = portion(progress, 0.95, 1)
     known = _gram_within(gram, design.layout, outcome.terms, chosen.layout)
     model = estimate(recipe, chosen, dropped, formula, notices, last_stage, Scope(design), known)
     selected = Selected(model.summary.formula, model.summary.terms, shown(strategy.criterion, outcome.score))
@@ -114,6 +129,8 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
 def is_quick(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
     """Whether a selection plainly takes well under a second. A formula that cannot be parsed raises here."""
     cost = fit_cost(recipe, data)
+    if recipe.group and strategy.needs_rows:
+        return False
     if not (strategy.is_exact or strategy.needs_rows):
         return cost.n_terms <= 100 and cost.seconds < 0.1
     if strategy.method == "best_subset" and strategy.top == 1 and cost.width <= 100:
@@ -121,52 +138,55 @@ def is_quick(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
     return cost.n_terms <= 16 and strategy.top <= 20 and cost.seconds < 0.002 and strategy.criterion != "boot"
 
 
-def _walk(search: Search, design: Design, gram: Gram, seed: int, progress: Progress) -> _Outcome:
-    criterion, labels = search.strategy.criterion, [term.label for term in design.layout.terms]
-    positions = steps(search, gram, judge_for(criterion, design, gram, seed), progress)
-    path, end, warnings = trace(positions, labels, criterion)
+def _walk(search: Search, design: Design, gram: Gram, recipe: Recipe, progress: Progress) -> _Outcome:
+    criterion = search.strategy.criterion
+    estimate_errors = error_estimator(criterion, design, recipe.seed, recipe.group)
+    labels = [term.label for term in design.layout.terms]
+    path, end, warnings = trace(steps(search, gram, estimate_errors, progress), labels, criterion)
     if None in [step.score for step in path] + [move.score for step in path for move in step.candidates]:
         warnings.append(_UNDEFINED)
     return _Outcome(np.flatnonzero(end.inside).tolist(), end.size, end.score, warnings, steps=path)
 
 
-def _rank(search: Search, design: Design, gram: Gram, seed: int, progress: Progress) -> _Outcome:
-    strategy, warnings = search.strategy, []
+def _rank(search: Search, design: Design, gram: Gram, recipe: Recipe, progress: Progress) -> _Outcome:
+    strategy = search.strategy
+    estimate_errors = error_estimator(strategy.criterion, design, recipe.seed, recipe.group)
     ranking = rank_subsets(search, gram, portion(progress, 0, 0.9))
     space, entries = ranking.space, ranking.entries
-    scores = scores_of(
-        ranking, judge_for(strategy.criterion, design, gram, seed), portion(progress, 0.9, 0.95)
-    )
+    scores = scores_of(ranking, estimate_errors, portion(progress, 0.9, 0.95))
     best = winner(scores)
     if np.isinf(scores[best]):
-        raise InputError(
-            "undefined_criterion", f"No subset can be scored. {_UNDEFINED.message} Use aic or bic."
-        )
+        message = f"No subset can be scored. {_UNDEFINED.message} Use aic or bic."
+        raise InputError("undefined_criterion", message)
     if strategy.criterion == "cv":
         cv = scores
-    elif _table_work(design, entries) < _MOST_TABLE_WORK:
-        judge = leave_one_out(row_sums(design, gram.shift))
-        cv = judge(space, (), [entry.terms for entry in entries], portion(progress, 0.95, 1))
     else:
-        cv = np.full(len(entries), np.nan)
-        warnings.append(
-            Notice("cv_skipped", "cv would be slow for so many subsets and rows. Ask for the criterion cv.")
-        )
+        cv = _cv_column(ranking, design, recipe.group, portion(progress, 0.95, 1))
     table = subset_table(ranking, design, strategy.criterion, scores, cv)
-    if np.isinf(cv).any():
-        warnings.append(_UNDEFINED)
-    if any(None in (row.cp, row.aic, row.adj_r_squared) for row in table):
-        warnings.append(_EXACT_FIT)
-    if ranking.gap is not None:
-        warnings.append(_OUT_OF_TIME)
-    null_score = score(ranking.stick, space.regress(()).rss, 0)
-    if not (strategy.needs_rows or search.keep.any()) and entries[0].size and null_score < scores[best]:
-        warnings.append(
-            Notice("null_model_better", "The model with no terms scores better than any that is listed.")
-        )
-    optimal = ranking.gap is None and not strategy.needs_rows
-    entry, gap = entries[best], 0.0 if optimal else ranking.gap
+    null_is_rival = not (strategy.needs_rows or search.keep.any()) and entries[0].size > 0
+    null_score = score(ranking.scoring, space.regress(()).rss, 0)
+    conditions = (
+        (_CV_SKIPPED, np.isnan(cv).all()),
+        (_UNDEFINED, np.isinf(cv).any()),
+        (_EXACT_FIT, any(None in (row.cp, row.aic, row.adj_r_squared) for row in table)),
+        (_OUT_OF_TIME, ranking.gap is not None),
+        (_NEARLY_ALIASED, space.is_nearly_aliased),
+        (_NULL_MODEL_BETTER, null_is_rival and null_score < scores[best]),
+    )
+    warnings = [notice for notice, applies in conditions if applies]
+    optimal = ranking.gap is None and not (strategy.needs_rows or space.is_nearly_aliased)
+    gap = 0.0 if optimal else ranking.gap
+    entry = entries[best]
     return _Outcome(entry.terms, entry.size, scores[best], warnings, subsets=table, optimal=optimal, gap=gap)
+
+
+def _cv_column(ranking: Ranking, design: Design, group: str | None, progress: Progress) -> np.ndarray:
+    """Each subset's cv, or NaN for all if that would be slow."""
+    groups = shared_groups(design, group)
+    if _table_work(design, ranking.entries, groups is not None) >= _MOST_TABLE_WORK:
+        return np.full(len(ranking.entries), np.nan)
+    models = [entry.terms for entry in ranking.entries]
+    return cross_validation(design, groups)(ranking.space, (), models, progress)
 
 
 def _gram_within(gram: Gram, scope: Layout, terms: Sequence[int], chosen: Layout) -> Gram | None:
@@ -176,11 +196,22 @@ def _gram_within(gram: Gram, scope: Layout, terms: Sequence[int], chosen: Layout
     return gram.take(np.array([*columns, scope.width - 1])) if same else None
 
 
-def _table_work(design: Design, entries: Sequence[Entry]) -> float:
+def _table_work(design: Design, entries: Sequence[Entry], is_grouped: bool) -> float:
     """Each subset is refitted, and its leverages are then taken from the rows."""
     layout = design.layout
     cells = len(design) * (len(layout.dense) + len(layout.sparse) + 50)
-    return sum((entry.size + 1) * (cells + 5 * entry.size * layout.width) for entry in entries)
+    per_pair = 5 * layout.width + (5 * len(design) if is_grouped else 0)
+    return sum((entry.size + 1) * (cells + entry.size * per_pair) for entry in entries)
+
+
+def _ignored_groups(strategy: Strategy, design: Design, group: str | None) -> Iterator[Notice]:
+    if not strategy.needs_rows and shared_groups(design, group) is not None:
+        yield Notice(
+            "rows_taken_as_independent",
+            f"The criterion {strategy.criterion} takes rows as independent, but some share a value of "
+            f"{group}, so it may keep terms that only tell these groups apart. Use cv, which leaves out "
+            "whole groups.",
+        )
 
 
 def _lost_rows(chosen: Design, dropped: Dropped) -> Iterator[Notice]:

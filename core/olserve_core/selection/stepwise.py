@@ -1,33 +1,33 @@
-"""Forward, backward and two-way selection.
+"""Forward, backward and two-way selection: where a path starts, and what scores its moves.
 
-`walk_quickly` runs the compiled loop. `steps` takes the same moves one at a time, so that they can be
-recorded or scored from the rows. Where plain cross-products cannot be trusted and the Gram is precise, both
-price the remaining moves by refitting.
+Moves are scored from cross-products, in compiled code. Python scores them for a scope with a wide factor,
+for a criterion that needs the rows, and by refitting where plain cross-products cannot be trusted.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from olserve_core.errors import InputError
 from olserve_core.fitting import Gram
 from olserve_core.progress import Progress
-from olserve_core.selection import walking
-from olserve_core.selection.criteria import TIE, Yardstick, yardstick
-from olserve_core.selection.row_criteria import Judge
+from olserve_core.selection.criteria import TIE, scoring_for
+from olserve_core.selection.moves import STAY, Current, Moves, Rules, advance, empty_moves, score_moves
+from olserve_core.selection.row_criteria import ErrorEstimator
 from olserve_core.selection.search import Search
 from olserve_core.selection.subspace import Space
-from olserve_core.selection.walkers import Walker, walker_for, wide_factor
-from olserve_core.selection.walking import DOUBT, STEPS, Rules, Walk
+from olserve_core.selection.walkers import AbsorbingWalker, Walker, walker_for
+from olserve_core.selection.walking import advance_walk
 
-_BUDGET = 100_000_000
 _MOST_REFIT_COLUMNS = 200
+_MOST_STEPS_PER_TERM = 10
+"""Far more than any path takes. It only keeps rounding from causing an endless cycle."""
 
 
-@dataclass(frozen=True)
-class Position:
-    """A model on the path, and the df, RSS and score of each `allowed` move. `chosen` is -1 at the end."""
+class Position(NamedTuple):
+    """A model on the path, and the df, RSS and score of each `allowed` move. `chosen` is STAY at the end."""
 
     inside: np.ndarray
     size: int
@@ -40,118 +40,125 @@ class Position:
     chosen: int
 
 
-def rules_of(search: Search, n: int, adds: bool, drops: bool, exhaust: bool = False) -> Rules:
-    no_tolls = np.zeros(len(search.keep))
-    return Rules(search.edges, search.margins, search.keep, adds, drops, search.largest(n), exhaust, no_tolls)
-
-
-def walk_quickly(search: Search, gram: Gram, progress: Progress) -> np.ndarray:
-    """Which terms the strategy ends with."""
-    rules, start = _plan(search, gram)
-    if wide_factor(search, gram) is not None:
-        *_, end = _positions(search, gram, rules, start, None, progress)
-        return end.inside
-    stick = yardstick(search.strategy.criterion, search, gram)
-    walk, _ = run(search, gram, rules, stick, start, _can_refit(search, gram), progress)
-    if not (walk.counts[DOUBT] and _can_refit(search, gram)):
-        return walk.inside
-    *_, end = _positions(search, gram, rules, walk.inside, None, progress, refit=True)
-    return end.inside
-
-
-def steps(search: Search, gram: Gram, judge: Judge | None, progress: Progress) -> Iterator[Position]:
-    """Every model on the strategy's path. A `judge` scores them in place of the criterion's formula."""
-    return _positions(search, gram, *_plan(search, gram), judge, progress)
-
-
-def run(
+def steps(
     search: Search,
     gram: Gram,
-    rules: Rules,
-    stick: Yardstick,
-    start: np.ndarray,
-    careful: bool,
+    estimate_errors: ErrorEstimator | None,
     progress: Progress,
-) -> tuple[Walk, np.ndarray]:
-    """The walk's end, and each step's term, size and RSS."""
-    walk, log, waiting = Walker(search, gram, rules).walk, np.empty((_most_steps(start), 3)), start.copy()
-    while walking.advance(walk, rules, stick, waiting, careful, log, _BUDGET) == walking.PAUSED:
-        progress(min(walk.counts[STEPS] / len(start), 1))
-    return walk, log[: walk.counts[STEPS]]
-
-
-def _plan(search: Search, gram: Gram) -> tuple[Rules, np.ndarray]:
+    every_step: bool = True,
+) -> Iterator[Position]:
+    """The models on the strategy's path. Without `every_step`, some before the last are skipped."""
     method = search.strategy.method
-    rules = rules_of(search, gram.n, method != "backward", method != "forward")
     if method == "backward" and search.edges[-1] >= gram.n and search.fit_all(gram).df_residual < 1:
         raise InputError(
             "saturated_scope",
             f"Backward selection starts from the whole scope, which fits all {gram.n:,} rows exactly. "
             "Use forward or stepwise, or fewer terms.",
         )
-    return rules, search.keep | (method == "backward")
+    rules = Rules(
+        search.edges,
+        search.margins,
+        search.keep,
+        adds=method != "backward",
+        drops=method != "forward",
+        largest=search.largest(gram.n),
+        scoring=scoring_for(search.strategy.criterion, search, gram),
+        stops_in_doubt=gram.precise and len(search.columns) <= _MOST_REFIT_COLUMNS,
+    )
+    start = search.keep | (method == "backward")
+    return Path(search, gram, rules, estimate_errors, progress).follow(start, every_step)
 
 
-def _positions(
-    search: Search,
-    gram: Gram,
-    rules: Rules,
-    start: np.ndarray,
-    judge: Judge | None,
-    progress: Progress,
-    refit: bool = False,
-) -> Iterator[Position]:
-    stick = yardstick(search.strategy.criterion, search, gram)
-    walker, inside = walker_for(search, gram, rules), start.copy()
-    for t in np.flatnonzero(start).tolist():
-        progress(0)
-        walker.move(t)
-    space = None
-    for step in range(_most_steps(start) + 1):
+class Path:
+    """A path under given rules. `estimate_errors` scores its models in place of the rules' formula."""
 
-        def report(_: float = 0, share: float = min(step / max(len(start), 1), 1)) -> None:
-            progress(share)
+    def __init__(
+        self,
+        search: Search,
+        gram: Gram,
+        rules: Rules,
+        estimate_errors: ErrorEstimator | None,
+        progress: Progress,
+    ) -> None:
+        self._search = search
+        self._gram = gram
+        self._rules = rules
+        self._estimate_errors = estimate_errors
+        self._progress = progress
+        self._share_done = 0.0
+        self._walker: Walker | AbsorbingWalker | None = None
+        """None while the moves are priced by refitting."""
 
-        report()
-        allowed = walking.open_moves(rules, inside)
-        moves, df, after = allowed.nonzero()[0], np.zeros(len(inside), np.int64), np.zeros(len(inside))
-        if not refit:
-            size, rss = walker.rank - search.intercept, walker.price(allowed, df, after)
-            refit = walker.in_doubt and _can_refit(search, gram)
-        if refit or judge:
-            space = space or Space.of(search, gram, report)
-            current = np.flatnonzero(inside).tolist()
-            models = [current, *(sorted({t}.symmetric_difference(current)) for t in moves.tolist())]
-        if refit and space:
-            fit = space.regress(current)
-            size, rss = fit.size, fit.rss
-            for t, model in zip(moves.tolist(), models[1:]):
-                report()
-                fit = space.regress(model)
-                df[t], after[t] = fit.size - size, fit.rss
-        scores = np.zeros(len(inside))
-        if judge and space:
-            errors = np.maximum(judge(space, current, models, report), stick.floor)
-            bar, scores[moves], tie = errors[0], errors[1:], np.nan_to_num(errors[0], posinf=0) * TIE
+    def follow(self, start: np.ndarray, every_step: bool = True) -> Iterator[Position]:
+        """The models met from the terms marked in `start`."""
+        if not (self._rules.stops_in_doubt and self._space.is_nearly_aliased):
+            self._walker = walker_for(self._search, self._gram, self._rules)
+            self._walker.enter(start.nonzero()[0], self._report)
+        inside = start.copy()
+        n_taken = 0
+        while True:
+            self._report()
+            moves = empty_moves(len(inside))
+            n_steps = min(self._steps_at_once(every_step), _MOST_STEPS_PER_TERM * len(inside) - n_taken)
+            current, term = self._advance(inside, moves, n_steps)
+            if current.in_doubt:
+                self._walker = None
+                continue
+            before = inside.copy()
+            if term != STAY:
+                before[term] = not before[term]
+            yield Position(before, current.size, current.rss, current.score, *moves, chosen=term)
+            if term == STAY:
+                return
+            n_taken += n_steps
+            self._share_done = min(n_taken / len(inside), 1)
+
+    def _steps_at_once(self, every_step: bool) -> int:
+        if every_step or self._estimate_errors or not isinstance(self._walker, Walker):
+            return 1
+        return self._walker.steps_per_report
+
+    def _advance(self, inside: np.ndarray, moves: Moves, n_steps: int) -> tuple[Current, int]:
+        if isinstance(self._walker, Walker) and not self._estimate_errors:
+            return advance_walk(self._walker.walk, self._rules, inside, moves, n_steps)
+        return advance(self, Path._evaluate, Path._take, self._rules, inside, moves, n_steps)
+
+    def _evaluate(self, rules: Rules, inside: np.ndarray, moves: Moves) -> Current:
+        if self._walker:
+            rss = self._walker.price(moves)
+            size = self._walker.rank - self._search.intercept
+            current = score_moves(
+                rules.scoring, moves, size, rss, rules.stops_in_doubt and self._walker.in_doubt
+            )
         else:
-            bar, tie = walking.score_moves(stick, allowed, size, rss, df, after, scores)
-        t = (
-            walking.best_move(rules, allowed, inside, size, df, scores, bar, tie)
-            if step < _most_steps(start)
-            else -1
-        )
-        yield Position(inside.copy(), size, rss, float(bar), allowed, df, after, scores, t)
-        if t < 0:
-            return
-        inside[t] = not inside[t]
-        if not refit:
-            walker.move(t)
+            current = score_moves(rules.scoring, moves, *self._refit(inside, moves), False)
+        if current.in_doubt or not self._estimate_errors:
+            return current
+        terms = inside.nonzero()[0].tolist()
+        models = [terms, *(sorted({term}.symmetric_difference(terms)) for term in moves.allowed.nonzero()[0])]
+        errors = self._estimate_errors(self._space, terms, models, self._report)
+        errors = np.maximum(errors, rules.scoring.floor)
+        moves.scores[moves.allowed] = errors[1:]
+        tolerance = float(np.nan_to_num(errors[0], posinf=0)) * TIE
+        return current._replace(score=float(errors[0]), tolerance=tolerance)
 
+    def _take(self, rules: Rules, term: int) -> None:
+        if self._walker:
+            self._walker.move(term)
 
-def _can_refit(search: Search, gram: Gram) -> bool:
-    return gram.precise and len(search.columns) <= _MOST_REFIT_COLUMNS
+    def _refit(self, inside: np.ndarray, moves: Moves) -> tuple[int, float]:
+        """Fill in each move's df and RSS from the accurate factor. Returns the present size and RSS."""
+        current = self._space.regress(inside.nonzero()[0])
+        for term in moves.allowed.nonzero()[0]:
+            self._report()
+            fit = self._space.regress(np.setxor1d(inside.nonzero()[0], term))
+            moves.df[term] = fit.size - current.size
+            moves.rss[term] = fit.rss
+        return current.size, current.rss
 
+    @cached_property
+    def _space(self) -> Space:
+        return Space.of(self._search, self._gram, self._report)
 
-def _most_steps(start: np.ndarray) -> int:
-    """Far more than any path takes. It only keeps rounding from causing an endless cycle."""
-    return 10 * len(start)
+    def _report(self, share_of_step: float = 0) -> None:
+        self._progress(self._share_done)

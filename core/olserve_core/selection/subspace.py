@@ -11,15 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from olserve_core.fitting import Gram, Solution
+from olserve_core.fitting.cholesky import ALIAS_TOLERANCE
 from olserve_core.progress import Progress, silent
-from olserve_core.selection.kernels import helper, kernel, routine
+from olserve_core.selection.kernels import inlined, kernel, routine
 from olserve_core.selection.search import Search
 
-ALIASED = 1e-7
-"""A column with less of its length than this outside the others adds no rank: the tolerance of R's `lm`."""
+Terms = Sequence[int]
+
+RESOLUTION = 1e-7
+"""The least share of a column's length outside the others that Gram-Schmidt can always tell from none."""
 
 
-@helper
+@inlined
 def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, length: int) -> float:
     """The inner product of the starts of two rows. Slicing them would cost more than the sum."""
     total = 0.0
@@ -28,12 +31,12 @@ def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, length: int) -> float:
     return total
 
 
-@helper
+@inlined
 def square(x: np.ndarray, i: int) -> float:
     return dot(x, i, x, i, x.shape[1])
 
 
-@helper
+@routine
 def orthonormalize(x: np.ndarray, first: int, stop: int, end: int, tolerance: float, r: np.ndarray) -> int:
     """Make rows `first` to `stop` orthonormal, take them out of the rows up to `end`, and return their rank.
 
@@ -61,12 +64,12 @@ def orthonormalize(x: np.ndarray, first: int, stop: int, end: int, tolerance: fl
 def gather(vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """A copy of the rows of `terms`, in that order, and then of the response."""
     height = 1
-    for t in terms:
-        height += edges[t + 1] - edges[t]
+    for term in terms:
+        height += edges[term + 1] - edges[term]
     x = np.empty((height, vectors.shape[1]))
     row = 0
-    for t in terms:
-        for i in range(edges[t], edges[t + 1]):
+    for term in terms:
+        for i in range(edges[term], edges[term + 1]):
             for k in range(x.shape[1]):
                 x[row, k] = vectors[i, k]
             row += 1
@@ -76,10 +79,12 @@ def gather(vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> np.ndar
 
 
 @kernel
-def _regress(vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+def _regress(
+    vectors: np.ndarray, edges: np.ndarray, terms: np.ndarray, tolerance: float
+) -> tuple[int, np.ndarray, np.ndarray]:
     x = gather(vectors, edges, terms)
     r = np.zeros((len(x), len(x)))
-    return orthonormalize(x, 0, len(x) - 1, len(x), ALIASED, r), x, r
+    return orthonormalize(x, 0, len(x) - 1, len(x), tolerance, r), x, r
 
 
 @dataclass(frozen=True)
@@ -95,12 +100,16 @@ class Regression:
 
 @dataclass(frozen=True)
 class Space:
-    """The scope's columns at unit length, less the intercept. The response is divided by √`unit`."""
+    """The scope's columns at unit length, less the intercept. The response is divided by √`unit`.
+
+    The scope `is_nearly_aliased` if a fit would keep a column that has less than `RESOLUTION` of its own.
+    """
 
     full: Solution
     vectors: np.ndarray
     edges: np.ndarray
     unit: float
+    is_nearly_aliased: bool
 
     @classmethod
     def of(cls, search: Search, gram: Gram, progress: Progress = silent) -> Space:
@@ -108,17 +117,34 @@ class Space:
         vectors = column_vectors(full) * unit_scales(gram)[:, None]
         start = int(search.intercept)
         own = np.ascontiguousarray(vectors[search.columns[start:], start:])
-        return cls(full, own, search.edges - start, float(gram.norms[-1]) or 1.0)
+        return cls(full, own, search.edges - start, float(gram.norms[-1]) or 1.0, _is_nearly_aliased(full))
 
-    def regress(self, terms: Sequence[int] | np.ndarray) -> Regression:
-        size, x, r = _regress(self.vectors, self.edges, np.array(terms, np.int64))
+    @property
+    def tolerance(self) -> float:
+        """A column with less of its length than this outside the others adds no rank, here as in a fit."""
+        return ALIAS_TOLERANCE if self.is_nearly_aliased else RESOLUTION
+
+    def regress(self, terms: Terms | np.ndarray) -> Regression:
+        size, x, r = _regress(self.vectors, self.edges, np.array(terms, np.int64), self.tolerance)
         return Regression(size, float(x[-1] @ x[-1]) * self.unit, x[:-1], x[-1], r[:-1, :-1])
+
+
+def _is_nearly_aliased(full: Solution) -> bool:
+    """A column's share outside the others is 1 / √(its inflation). A tiny part in an exact dependency counts
+    too, because a subset without that part has a near dependency."""
+    if not full.gram.precise:
+        return False
+    scales = unit_scales(full.gram)
+    parts = np.abs(full.null_vectors) / scales[:, None] * scales[full.aliased]
+    rounding = max(ALIAS_TOLERANCE, 1e-14 * np.sqrt(full.inflation))
+    return bool(full.inflation > RESOLUTION**-2 or ((rounding < parts) & (parts < RESOLUTION)).any())
 
 
 def column_vectors(full: Solution) -> np.ndarray:
     """A row for each Gram column, with the inner products of the fit's columns and response."""
     vectors = np.zeros((len(full.coefficients), full.rank + 1))
-    vectors[full.kept, :-1], vectors[full.aliased, :-1] = full.factor.T, full.links.T
+    vectors[full.kept, :-1] = full.factor.T
+    vectors[full.aliased, :-1] = full.links.T
     vectors[-1] = np.append(full.effects, np.sqrt(full.rss))
     return vectors
 

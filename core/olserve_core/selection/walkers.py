@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from olserve_core.fitting import Gram
+from olserve_core.progress import Progress
 from olserve_core.selection import walking
+from olserve_core.selection.moves import Moves, Rules
 from olserve_core.selection.search import Search
 from olserve_core.selection.subspace import unit_scales
-from olserve_core.selection.walking import DOUBT, LEAST_SHARE, RANK, Rules, Walk
+from olserve_core.selection.walking import LEAST_SHARE, Walk
 
 _WIDE_TERM = 200
+_OPERATIONS_PER_REPORT = 100_000_000
 
 
 class Walker:
@@ -27,25 +30,32 @@ class Walker:
             within=np.empty((p, search.widest)),
             with_y=np.empty(p),
             status=np.zeros(p, np.int8),
-            inside=np.zeros(len(search.keep), bool),
-            counts=np.zeros(3, np.int64),
+            rank=np.zeros(1, np.int64),
+            in_doubt=np.zeros(1, bool),
         )
         walking.begin(self.walk, rules)
+        step_cost = self.walk.factor.size * (search.widest + 1) + self.walk.within.size * search.widest // 8
+        self.steps_per_report = max(_OPERATIONS_PER_REPORT // step_cost, 1)
 
     @property
     def rank(self) -> int:
-        return int(self.walk.counts[RANK])
+        return int(self.walk.rank[0])
 
     @property
     def in_doubt(self) -> bool:
-        return bool(self.walk.counts[DOUBT])
+        return bool(self.walk.in_doubt[0])
 
-    def move(self, t: int) -> None:
-        walking.move(self.walk, self._rules, t)
+    def enter(self, terms: np.ndarray, progress: Progress) -> None:
+        for first in range(0, len(terms), self.steps_per_report):
+            progress(first / len(terms))
+            walking.move_terms(self.walk, self._rules, terms[first : first + self.steps_per_report])
 
-    def price(self, allowed: np.ndarray, df: np.ndarray, rss: np.ndarray) -> float:
+    def move(self, term: int) -> None:
+        walking.move_terms(self.walk, self._rules, np.array([term]))
+
+    def price(self, moves: Moves) -> float:
         """Fill in each allowed move's change in rank and the RSS after it. Returns the present RSS."""
-        return walking.price(self.walk, self._rules, allowed, df, rss)
+        return walking.price(self.walk, self._rules, moves)
 
 
 class AbsorbingWalker:
@@ -57,7 +67,8 @@ class AbsorbingWalker:
 
     def __init__(self, search: Search, gram: Gram, rules: Rules, term: int) -> None:
         start, stop = search.edges[term : term + 2]
-        own, others = search.columns[start:stop], np.delete(search.columns, slice(start, stop))
+        others = np.delete(search.columns, slice(start, stop))
+        own = search.columns[start:stop]
         own = own[gram.hi[own, own] > LEAST_SHARE * gram.norms[own]]
         plain = replace(gram, lo=None).take(others)
         links = gram.hi[own[:, None], others] / np.sqrt(gram.hi[own, own])[:, None]
@@ -65,7 +76,9 @@ class AbsorbingWalker:
         edges = search.edges - (stop - start) * (np.arange(len(search.edges)) > term)
         narrow = replace(search, columns=np.arange(len(others)), edges=edges)
         self._walkers = [Walker(narrow, each, rules._replace(edges=edges)) for each in (plain, left)]
-        self._term, self._own_rank, self._is_in = term, len(own), False
+        self._term = term
+        self._own_rank = len(own)
+        self._is_in = False
 
     @property
     def rank(self) -> int:
@@ -75,20 +88,25 @@ class AbsorbingWalker:
     def in_doubt(self) -> bool:
         return any(walker.in_doubt for walker in self._walkers)
 
-    def move(self, t: int) -> None:
-        if t == self._term:
+    def enter(self, terms: np.ndarray, progress: Progress) -> None:
+        self._is_in = self._term in terms
+        for walker in self._walkers:
+            walker.enter(terms[terms != self._term], progress)
+
+    def move(self, term: int) -> None:
+        if term == self._term:
             self._is_in = not self._is_in
         else:
             for walker in self._walkers:
-                walker.move(t)
+                walker.move(term)
 
-    def price(self, allowed: np.ndarray, df: np.ndarray, rss: np.ndarray) -> float:
-        term, is_in = self._term, self._is_in
-        current = self._walkers[is_in].price(allowed & (np.arange(len(allowed)) != term), df, rss)
-        if allowed[term]:
-            rss[term] = self._walkers[not is_in].price(np.zeros_like(allowed), df, rss)
-            df[term] = self._rank(not is_in) - self._rank(is_in)
-        return current
+    def price(self, moves: Moves) -> float:
+        rss = self._walkers[self._is_in].price(moves)
+        if moves.allowed[self._term]:
+            no_moves = moves._replace(allowed=np.zeros_like(moves.allowed))
+            moves.rss[self._term] = self._walkers[not self._is_in].price(no_moves)
+            moves.df[self._term] = self._rank(not self._is_in) - self.rank
+        return rss
 
     def _rank(self, is_in: bool) -> int:
         return self._walkers[is_in].rank + is_in * self._own_rank

@@ -15,7 +15,7 @@ from olserve_core.progress import Progress, silent
 from olserve_core.recipe import Recipe
 from olserve_core.selection import Strategy, choose
 from olserve_core.selection.bootstrap import RESAMPLES
-from olserve_core.selection.row_criteria import judge_for
+from olserve_core.selection.row_criteria import error_estimator
 from olserve_core.validation.samples import Sample, Scope
 
 _BROKEN_RELATION = 1e-7
@@ -66,7 +66,7 @@ def follow(recipe: Recipe, sample: Sample, progress: Progress = silent) -> Refit
     if recipe.selection is None:
         return Refit.of(sample)
     try:
-        chosen = select_terms(recipe.selection, sample, recipe.seed, progress)
+        chosen = select_terms(recipe.selection, sample, recipe.group, recipe.seed, progress)
     except InputError as error:
         if error.code != "saturated_scope":
             raise
@@ -74,11 +74,16 @@ def follow(recipe: Recipe, sample: Sample, progress: Progress = silent) -> Refit
     return Refit.of(sample, [sample.scope.design.layout.terms[term] for term in chosen])
 
 
-def select_terms(strategy: Strategy, sample: Sample, seed: int, progress: Progress) -> tuple[int, ...]:
-    gram, judge = sample.gram(sample.scope.needs_precision), None
+def select_terms(
+    strategy: Strategy, sample: Sample, group: str | None, seed: int, progress: Progress
+) -> tuple[int, ...]:
+    gram = sample.gram(sample.scope.needs_precision)
+    estimate_errors = None
     if strategy.needs_rows:
-        judge = judge_for(strategy.criterion, sample.design, gram, seed, sample.counts[sample.positions])
-    return choose(sample.scope.search(strategy), gram, judge, progress)
+        estimate_errors = error_estimator(
+            strategy.criterion, sample.design, seed, group, sample.counts[sample.positions]
+        )
+    return choose(sample.scope.search(strategy), gram, estimate_errors, progress)
 
 
 def recipe_seconds(recipe: Recipe, design: Design, share: float) -> float:

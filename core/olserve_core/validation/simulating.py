@@ -14,7 +14,7 @@ from olserve_core.model import Model
 from olserve_core.parallel import single_threaded_blas
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.selection import Search, Strategy
-from olserve_core.selection.row_criteria import judge_for
+from olserve_core.selection.row_criteria import error_estimator
 from olserve_core.selection.subspace import Space
 from olserve_core.table import Data, as_table
 from olserve_core.validation.refit import Refit, refit_seconds, select_terms
@@ -108,6 +108,7 @@ class SimulationStudy:
         truth, (design, response) = self._truth, self._truth.with_own_response()
         numbers, terms, scope = self.plan.tasks(chunk), design.layout.terms, Scope(design)
         weights = np.ones(len(design)) if design.weights is None else design.weights
+        group = self._model.recipe.group
         shape = len(self._strategies), len(numbers)
         chosen, errors = np.zeros((*shape, len(terms)), bool), np.ones((*shape, 3))
         estimates = np.zeros((*shape, design.layout.width))
@@ -118,13 +119,15 @@ class SimulationStudy:
             sample = Sample(scope, np.ones(len(design), np.int64))
             for which, strategy in enumerate(self._strategies):
                 share(0)
-                picks = list(select_terms(strategy, sample, number, share) if strategy else range(len(terms)))
+                picks = list(
+                    select_terms(strategy, sample, group, number, share) if strategy else range(len(terms))
+                )
                 solution = Refit.of(sample, [terms[pick] for pick in picks]).solution
                 chosen[which, index, picks], estimates[which, index] = True, solution.estimates
                 misses = noise - residuals(design, solution)
                 errors[which, index, 0] = truth.sigma**2 + (weights * misses**2).mean()
                 if strategy and strategy.needs_rows:
-                    errors[which, index, 1:] = _own_estimates(strategy, sample, picks, number, share)
+                    errors[which, index, 1:] = _own_estimates(strategy, sample, picks, group, number, share)
         return [chosen, estimates, errors]
 
     def combine(self, chunks: Iterable[list[np.ndarray]], progress: Progress = silent) -> Simulation:
@@ -165,12 +168,12 @@ def _summarise(layout: Layout, estimates: np.ndarray, truth: np.ndarray) -> Iter
 
 
 def _own_estimates(
-    strategy: Strategy, sample: Sample, terms: Sequence[int], seed: int, progress: Progress
+    strategy: Strategy, sample: Sample, terms: Sequence[int], group: str | None, seed: int, progress: Progress
 ) -> np.ndarray:
     """The criterion's errors for the chosen terms and for all the terms."""
     scope = sample.scope
     gram = sample.gram(scope.needs_precision)
-    judge = judge_for(strategy.criterion, scope.design, gram, seed)
-    assert judge is not None
+    estimate_errors = error_estimator(strategy.criterion, scope.design, seed, group)
+    assert estimate_errors is not None
     models = [terms, list(range(len(scope.design.layout.terms)))]
-    return judge(Space.of(scope.search(strategy), gram), (), models, progress)
+    return estimate_errors(Space.of(scope.search(strategy), gram), (), models, progress)

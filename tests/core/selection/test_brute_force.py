@@ -7,9 +7,9 @@ from olserve_core.design import prepare
 from olserve_core.fitting import cross_products
 from olserve_core.progress import silent
 from olserve_core.selection import Search, Strategy, choose, walkers
-from olserve_core.selection.row_criteria import judge_for
+from olserve_core.selection.exact.rounds import rank_subsets
+from olserve_core.selection.row_criteria import error_estimator
 from olserve_core.selection.stepwise import steps
-from olserve_core.selection.subsets import rank_subsets
 from tests.core.selection.problems import random_limits, random_problem
 
 
@@ -60,8 +60,9 @@ def test_each_step_takes_the_best_move_that_refitting_finds(seed, absorbing, mon
         str(rng.choice(["aic", "bic", "cp", "adj_r2", "cv"])),
     )
     search = Search.of(design.layout, Strategy(method, criterion, tuple(keep), max_size))
-    judge, largest = judge_for(criterion, design, gram, 0), 99 if max_size is None else max_size
-    for at in steps(search, gram, judge, silent):
+    estimate_errors = error_estimator(criterion, design, seed=0)
+    largest = 99 if max_size is None else max_size
+    for at in steps(search, gram, estimate_errors, silent):
         current = named(problem, np.flatnonzero(at.inside))
         drops = problem.removable(current, kept) if method != "forward" else []
         adds = [
@@ -84,4 +85,4 @@ def test_each_step_takes_the_best_move_that_refitting_finds(seed, absorbing, mon
         else:
             options = scores if at.size > largest else {**scores, -1: at.score}
             assert options[at.chosen] == pytest.approx(min(options.values()), rel=1e-8, abs=1e-7)
-    assert named(problem, choose(search, gram, judge)) == current
+    assert named(problem, choose(search, gram, estimate_errors)) == current

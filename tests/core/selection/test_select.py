@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import olserve_core
-from olserve_core import InputError, select
+from olserve_core import InputError, parallel, select
 from olserve_core.design import prepare
 from olserve_core.fitting import cross_products
-from olserve_core.selection import Search, Strategy, choose, subsets
+from olserve_core.selection import Search, Strategy, choose
+from olserve_core.selection.exact import rounds
 from tests.core.selection.problems import correlated
 from tests.tables import flats
 
@@ -117,6 +118,34 @@ def test_a_signal_in_the_difference_of_two_near_copies_is_found(method):
     assert result.selected.score == pytest.approx(100 * np.log(result.model.fit.rss / 100) + 3 * np.log(100))
 
 
+@pytest.mark.parametrize("n", [200, 60_000])
+@pytest.mark.parametrize("method", ["backward", "best_subset", "all_subsets"])
+def test_columns_that_a_fit_tells_apart_are_not_aliased_in_a_search(method, n):
+    data = correlated(3, n, 5, 0)
+    data = data.assign(y=data.y / 50 + data.x1, x1=data.x0 + 1e-9 * data.x1)
+    same_span = np.column_stack([np.ones(n), data.x0, (data.x1 - data.x0) * 1e9])
+    rss = np.linalg.lstsq(same_span, data.y)[1][0]
+    result = select("y ~ .", data, method, "bic")
+
+    assert result.selected.terms == ("x0", "x1")
+    assert result.selected.score == pytest.approx(n * np.log(rss / n) + 3 * np.log(n), rel=1e-5)
+    assert not result.optimal and ("nearly_aliased" in codes(result)) == (method != "backward")
+
+
+def test_a_near_copy_is_noticed_when_the_whole_scope_makes_it_an_exact_one():
+    data = correlated(3, 200, 3, 0)
+    data = data.assign(y=data.y / 50 + data.x1 + data.x2, near=data.x0 + 1e-9 * (data.x1 + data.x2))
+    result = select("y ~ .", data, "all_subsets", "bic")
+
+    assert not result.optimal and "nearly_aliased" in codes(result)
+
+
+def test_exact_dependencies_leave_the_proof_standing():
+    data = correlated(3, 200, 5, 3).assign(copy=lambda d: 3 * d.x0, total=lambda d: d.x1 + d.x2)
+
+    assert select("y ~ .", data, "best_subset").optimal
+
+
 def test_a_table_that_the_null_model_beats_says_so():
     noise = correlated(0, 300, 3, 0)
 
@@ -162,8 +191,8 @@ def test_a_resample_by_counts_chooses_as_its_rows_would(precise):
 
 
 def test_a_search_that_pauses_often_still_equals_brute_force(monkeypatch):
-    for name, value in {"_FIRST_BUDGET": 2000, "_LAST_BUDGET": 2000, "_FOUND_PER_LANE": 4}.items():
-        monkeypatch.setattr(subsets, name, value)
+    for name, value in {"_FIRST_BUDGET": 2000, "_LAST_BUDGET": 2000, "_FOUND_PER_TASK": 4}.items():
+        monkeypatch.setattr(rounds, name, value)
     data = correlated(5, 60, 15, 8)
     products, expected = np.cov(data.T) * 59, []
     for size in range(1, 16):
@@ -179,23 +208,24 @@ def test_a_search_that_pauses_often_still_equals_brute_force(monkeypatch):
 def test_the_result_does_not_depend_on_the_number_of_threads(monkeypatch):
     data, tables = correlated(6, 300, 30, 15).assign(copy=lambda d: d.x4), []
     for threads in (1, 5):
-        monkeypatch.setattr(subsets, "core_count", lambda threads=threads: threads)
+        monkeypatch.setattr(parallel, "core_count", lambda threads=threads: threads)
         tables.append([astuple(row) for row in select("y ~ .", data, "all_subsets", top=3).subsets])
     assert tables[0] == tables[1]
 
 
-@pytest.mark.parametrize("rounds", [0, 2, 4])
-def test_the_gap_at_the_time_limit_holds_the_true_optimum(monkeypatch, rounds):
+@pytest.mark.parametrize("n_rounds", [0, 2, 4])
+def test_the_gap_at_the_time_limit_holds_the_true_optimum(monkeypatch, n_rounds):
     data, clock = correlated(1, 150, 50, 30), [0]
     proven = select("y ~ .", data, "best_subset", "bic")
 
-    def wait(futures, timeout, real=subsets.wait):
+    def in_threads(*arguments):
+        results = parallel.in_threads(*arguments)
         clock[0] += 1
-        return real(futures)
+        return results
 
-    monkeypatch.setattr(subsets, "wait", wait)
-    monkeypatch.setattr(subsets, "monotonic", lambda: clock[0])
-    stopped = select("y ~ .", data, "best_subset", "bic", time_limit=rounds + 0.5)
+    monkeypatch.setattr(rounds, "in_threads", in_threads)
+    monkeypatch.setattr(rounds, "monotonic", lambda: clock[0])
+    stopped = select("y ~ .", data, "best_subset", "bic", time_limit=n_rounds + 0.5)
 
     assert proven.optimal and not stopped.optimal and "time_limit" in codes(stopped)
     assert stopped.selected.score - stopped.gap < proven.selected.score <= stopped.selected.score
