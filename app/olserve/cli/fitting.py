@@ -15,7 +15,7 @@ from olserve.client.results import Model
 commands = typer.Typer()
 
 Where = Annotated[str | None, typer.Option(help="Only these rows, as in 'price > 0'.")]
-Weights = Annotated[str | None, typer.Option(help="A column of weights.")]
+Weights = Annotated[str | None, typer.Option(help="A column of weights, or an expression such as 1/inc.")]
 Group = Annotated[str | None, typer.Option(help="A column whose rows belong together, such as a host's id.")]
 Errors = Annotated[Covariance | None, typer.Option(help="The kind of standard errors.")]
 Calibrate = Annotated[bool, typer.Option("--calibrate", help="Also learn calibrated intervals.")]

@@ -20,7 +20,9 @@ class FitOptions(RequestModel):
     dataset: str = Field(description="An id, `name@3` or a name.")
     name: Name | None = None
     where: str | None = Field(None, description="Only the rows for which this holds.", examples=["price > 0"])
-    weights: str | None = Field(None, description="A column of weights, inverse to each row's variance.")
+    weights: str | None = Field(
+        None, description="A column, or an expression such as `1/inc`, inverse to each row's variance."
+    )
     group: str | None = Field(None, description="A column whose rows belong together, such as a host's id.")
     covariance: CovarianceKind = "classical"
     level: float = Field(0.95, gt=0, lt=1, description="Of the coefficients' confidence intervals.")

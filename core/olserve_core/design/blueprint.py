@@ -37,16 +37,19 @@ class Blueprint:
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
     learned: Learned
+    offsets: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, formula: Formula, learned: Learned) -> Blueprint:
         terms = tuple(tuple(variable.text for variable in term.variables) for term in formula.terms)
-        return cls(formula.response.text, formula.intercept, terms, learned)
+        offsets = tuple(offset.text for offset in formula.offsets)
+        return cls(formula.response.text, formula.intercept, terms, learned, offsets)
 
     def formula(self) -> Formula:
         nodes = {text: self._parsed(text) for text in {text for term in self.terms for text in term}}
         terms = tuple(Term(tuple(nodes[text] for text in term)) for term in self.terms)
-        return Formula(self._parsed(self.response), self.intercept, terms)
+        offsets = tuple(map(self._parsed, self.offsets))
+        return Formula(self._parsed(self.response), self.intercept, terms, offsets=offsets)
 
     def _parsed(self, text: str) -> Node:
         """`pi` or `T` is a column here exactly if it was one in training."""

@@ -66,7 +66,6 @@ _ADVICE = {
     "cluster": 'Fit with "group": "column" and "covariance": "cluster".',
     "Error": 'Name the column as "group", or add it as factor(x).',
     "weights": 'Give them beside the formula, as in "weights": "1 / x".',
-    "offset": "offset() is a term of its own, as in y ~ x + offset(log(z)).",
     "fitted predict resid residuals rstandard": "Score the dataset with that model, and use the scores.",
     "Q get": "Write the column's name in `back-quotes`.",
     "lag lead L d diff shift cumsum cumprod cummax cummin rollmean rank dense_rank percent_rank order "

@@ -72,6 +72,12 @@ def _as_number(compiler: Compiler, call: Call, /, x: Node) -> Value:
         raise x.error("wrong_type", f"{x.text} is text that does not spell numbers.") from None
 
 
+@function("offset")
+def _offset(compiler: Compiler, call: Call, /, x: Node) -> Value:
+    """`Formula.offsets` are not terms. Inside another call, as in R, this changes nothing."""
+    return Value("number", compiler.number(x))
+
+
 @function("as.Date")
 def _as_date(compiler: Compiler, call: Call, /, x: Node) -> Value:
     if isinstance(x, Literal) and isinstance(x.value, str):

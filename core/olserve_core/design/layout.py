@@ -1,7 +1,7 @@
 """From terms to numbered columns, with R's factor coding.
 
 Column 0 is the constant, whether or not the model has an intercept. The terms' columns follow in R's order,
-and the response is last.
+and the response, less any offsets, is last.
 """
 
 from collections import defaultdict
@@ -80,6 +80,8 @@ class Layout:
     program: Program
     dense: np.ndarray
     sparse: np.ndarray
+    offset: int | None
+    """The register of the sum of the formula's `offsets`, which a prediction adds back."""
 
     @property
     def width(self) -> int:
@@ -88,8 +90,9 @@ class Layout:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that the terms read."""
-        return inputs_of(self.terms)
+        """The columns that the terms and the offsets read."""
+        of_offsets = (name for offset in self.formula.offsets for name in offset.columns)
+        return tuple(dict.fromkeys((*inputs_of(self.terms), *of_offsets)))
 
     def columns_of(self, terms: Sequence[TermColumns] | None = None) -> np.ndarray:
         """The columns of a fit with these terms (all, by default).
@@ -134,9 +137,14 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         is_factor = None not in [variables[node.text].levels for node in term.variables]
         terms.append(TermColumns(term, columns, inputs, is_factor, is_factor and not any(skips)))
     response = compiler.number(formula.response)
+    checked = [step for variable in variables.values() for step in (*variable.steps, *variable.probes)]
+    offset = None
+    if formula.offsets:
+        offset = reduce(lambda a, b: compiler.emit(Op.ADD, a, b), map(compiler.number, formula.offsets))
+        response = compiler.emit(Op.SUBTRACT, response, offset)
+        checked.append(offset)
     if with_response:
         dense.append((response, len(names)))
-    checked = [step for variable in variables.values() for step in (*variable.steps, *variable.probes)]
     program = compiler.build([*(step for row in (*dense, *sparse) for step in row[:-1]), *checked])
     return Layout(
         Blueprint.of(formula, compiler.learned),
@@ -147,6 +155,7 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         program,
         np.array([(program.registers[step], column) for step, column in dense], np.int64),
         np.array([(*program.locate(steps), column) for *steps, column in sparse], np.int64).reshape(-1, 3),
+        None if offset is None else program.registers[offset],
     )
 
 

@@ -66,7 +66,7 @@ class Design:
         """Other terms of the same columns on the same rows, coded afresh. Nothing is learned again."""
         old = self.layout.formula
         compiler = Compiler(LANGUAGE, self.layout.blueprint.learned, self.source, self.offered)
-        formula = Formula(old.response, old.intercept, tuple(terms))
+        formula = Formula(old.response, old.intercept, tuple(terms), offsets=old.offsets)
         for node in formula.variables:
             compiler.variable(node)
         compiler.rows = self.rows

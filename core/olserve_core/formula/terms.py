@@ -1,5 +1,6 @@
 """R's term algebra: from the right side of a formula to an ordered list of terms."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -36,20 +37,23 @@ class Formula:
     intercept: bool
     terms: tuple[Term, ...]
     warnings: tuple[Notice, ...] = ()
+    offsets: tuple[Node, ...] = ()
+    """Calls of `offset()`: known parts of the response, each with a coefficient of 1."""
 
     @property
     def text(self) -> str:
         parts = [term.label for term in self.terms]
+        parts += [offset.text for offset in self.offsets]
         return f"{self.response.text} ~ {' + '.join((parts or ['1']) if self.intercept else ['0', *parts])}"
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
-        """The distinct variables of the terms."""
+        """The distinct variables of the terms, and then the offsets."""
         found: dict[str, Node] = {}
         for term in self.terms:
             for variable in term.variables:
                 found.setdefault(variable.text, variable)
-        return tuple(found.values())
+        return (*found.values(), *self.offsets)
 
 
 def parse_formula(text: str, columns: Sequence[str], reserved: Collection[str | None] = ()) -> Formula:
@@ -66,12 +70,26 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Collection[str | 
     found = sorted(expansion.expand(right, adding=True), key=int.bit_count)
     variables = [resolve(variable, known) for variable in expansion.variables]  # a misspelt `- column` too
     terms = [Term(tuple(variables[index] for index in _members(bits))) for bits in found]
+    offsets = _offsets(variables, terms)
+    terms = [term for term in terms if term.variables[0] not in offsets]
     kept = tuple(term for term in terms if term.label != response.text)
     warnings = list(dict.fromkeys(expansion.warnings))
     if len(kept) < len(terms):
         message = f"{response.text} is the response, so it was left out of the terms."
         warnings.append(Notice("response_as_term", message))
-    return Formula(response, expansion.intercept, kept, tuple(warnings))
+    return Formula(response, expansion.intercept, kept, tuple(warnings), offsets)
+
+
+def _offsets(variables: Sequence[Node], terms: Sequence[Term]) -> tuple[Node, ...]:
+    """R adds an offset even if it is subtracted or crossed. That is never meant, so it is refused."""
+    offsets = tuple(node for node in variables if isinstance(node, Call) and node.function == "offset")
+    uses = Counter(variable for term in terms for variable in term.variables)
+    alone = {term.variables[0] for term in terms if len(term.variables) == 1}
+    for offset in offsets:
+        if offset not in alone or uses[offset] > 1:
+            message = "an offset can only be added. Put any arithmetic inside it, as in + offset(-2 * x)."
+            raise offset.error("invalid_formula", message)
+    return offsets
 
 
 def _members(bits: int) -> Iterable[int]:

@@ -33,6 +33,13 @@ DATA = pd.DataFrame(
         ("zone %in% c('b', 'z')", [0, 1, 0, 1]),
         ("2 %in% c(3, 1, -2)", [0, 0, 0, 0]),
         ("-2 %in% c(3, 1, -2) & 3 %in% c(3, 1, -2)", [1, 1, 1, 1]),
+        ("x %in% 4:-2", [1, 0, 0, 1]),
+        ("(x / 2) %in% c(-1e9:1e9)", [0, 0, 0, 1]),
+        ("id %in% 5:7", [0, 0, 1, 0]),
+        ("row_number() * 2 + dplyr::row_number()", [3, 6, 9, 12]),
+        ("findInterval(x, c(0, 4))", [1, NAN, 0, 2]),
+        ("between(x, 1, 4) + is.finite(1 / (x - 1))", [1, NAN, 1, 2]),
+        ("day - as.Date('2024-02-28') > 0", [1, 1, NAN, 0]),
         ("id == 900000000000000002", [0, 1, 0, 0]),
         ("ok == 't'", [1, 0, 0, 1]),
         ("day >= '2024-03-01'", [0, 1, NAN, 0]),
@@ -56,6 +63,9 @@ def test_values_follow_r(expression, expected):
         ("impute(zone)", ["a", "b", "(missing)", "b"]),
         ("pool(zone, 2)", ["(other)", "b", None, "b"]),
         ("factor(x)", ["1", None, "-3", "4"]),
+        ("cut(x, c(-3, 1, Inf))", ["(-3,1]", None, None, "(1,Inf]"]),
+        ("cut(x, c(-3, 1, 4), right = F, include.lowest = T)", ["[1,4]", None, "[-3,1)", "[1,4]"]),
+        ("interaction(zone, ok)", ["a.true", "b.false", None, "b.true"]),
     ],
 )
 def test_text_results(expression, expected):
@@ -76,3 +86,36 @@ def test_date_arithmetic_keeps_its_type():
         "number",
         "number",
     ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sign",
+        "trunc",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "expm1",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "acosh",
+        "atanh",
+    ],
+)
+def test_composed_functions_keep_their_digits(name):
+    sizes = np.concatenate(
+        [10 ** np.random.default_rng(0).uniform(-30, 2.5, 2000), [0, 1, 1 - 1e-12, 1 + 1e-12]]
+    )
+    x = np.concatenate([sizes, -sizes, [NAN]])
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x)
+
+    np.testing.assert_allclose(evaluate(f"{name}(x)", pd.DataFrame({"x": x})).values, expected, rtol=1e-12)
+
+
+def test_a_derived_cut_keeps_the_order_of_its_intervals():
+    assert evaluate("cut(x, c(-5, 2, 10, 20))", DATA).reading.levels == ("(-5,2]", "(2,10]", "(10,20]")

@@ -29,6 +29,32 @@ WIDE = [f"x{n}" for n in range(200)]
         ("price ~ factor(zone, ref = 'z')", 28, "no level"),
         ("price ~ __import__('os')", 9, "unexpected"),
         ("price ~ eval('1')", 9, "no function"),
+        ("price ~ rcs(area, 4)", 9, "Write ns(x, df)"),
+        ("price ~ dplyr::ntile(area, 4)", 9, "cut(x, quantile("),
+        ("price ~ paste(zone, beds)", 9, "interaction(a, b)"),
+        ("price ~ lag(area)", 9, "before the upload"),
+        ("price ~ np.sqrt(area)", 9, "Write sqrt()"),
+        ("price ~ rollmax(area)", 9, "lists them all"),
+        ("price ~ row_number()", 9, "derive a column"),
+        ("flats$price ~ flats$area", 6, "the column alone"),
+        ("price[-6] ~ area[-6]", 6, "row_number() != 6"),
+        ("cbind(price, days) ~ area", 1, "one response"),
+        ("price ~ pi", 9, "no column 'pi'"),
+        ("price ~ as.numeric(zone)", 20, "as.numeric(factor(zone))"),
+        ("price ~ factor(zone:beds)", 21, "interaction()"),
+        ("price ~ I(beds == c(1, 2))", 19, "%in%"),
+        ("price ~ max(area, 50)", 9, "pmax(a, b)"),
+        ("price ~ cut(beds, quantile(beds, 0:8 / 8))", 19, "unique(quantile("),
+        ("price ~ cut(area, c(0, days))", 24, "varies by row"),
+        ("price ~ cut(area, seq(0, 1e12))", 19, "5,000"),
+        ("price ~ cut(area, seq(0, 100, -1))", 19, "no values"),
+        ("price ~ cut(area, 3, c('low', 'high'))", 22, "3 labels"),
+        ("price ~ factor(zone, c('A', 'b', 'c'))", 22, "Did you mean 'a'?"),
+        ("price ~ factor(beds, 7:9)", 22, "none of these"),
+        ("price ~ C(zone, wide)", 9, "helmert"),
+        ("price ~ bs(area, knots = 200)", 26, "between 30 and 110"),
+        ("price ~ area - offset(days)", 16, "only be added"),
+        ("price ~ area * offset(days)", 16, "only be added"),
     ],
 )
 def test_an_error_gives_the_position_and_a_remedy(formula, position, hint):
@@ -77,8 +103,10 @@ def test_any_column_name_can_be_written(name):
     assert parse_expression(quote(name)).name == name
 
 
-PIECES = "area beds zone price . 0 1 2 0.5 NA TRUE 'a' `area` + - * / : ^ %in% %% == < & | ! ( ) , = ~ log( I( c( ns( poly( factor( pool( impute( clip( scale( ifelse( is.na( has( year("  # noqa: E501
-LEAVES = st.sampled_from(["area", "beds", "zone", "days", "0", "1", "2", "-1.5", "NA", "TRUE", '"a"'])
+PIECES = "area beds zone price . 0 1 2 0.5 NA TRUE 'a' `area` + - * / : ^ %in% %% == < & | ! ( ) , = ~ log( I( c( ns( poly( factor( pool( impute( clip( scale( ifelse( is.na( has( year( cut( bs( ordered( C( interaction( seq( quantile( cbind( asinh( as.numeric( as.character( rep( offset("  # noqa: E501
+LEAVES = st.sampled_from(
+    ["area", "beds", "zone", "days", "0", "1", "2", "-1.5", "NA", "TRUE", "T", "Inf", "1:3", '"a"']
+)
 TREES = st.recursive(
     LEAVES,
     lambda inner: (
