@@ -6,7 +6,7 @@ import numpy as np
 
 from olserve_core.design.arguments import function, quoted, whole
 from olserve_core.design.compiler import Compiler, Contrasts, Value
-from olserve_core.design.factors import as_factor, reordered
+from olserve_core.design.factors import as_factor, with_first
 from olserve_core.formula import Call, Node
 
 _NAMED: dict[str, Contrasts] = {
@@ -47,7 +47,6 @@ def _with_contrasts(
     if base is not None and name != "treatment":
         raise base.error("invalid_formula", "only treatment contrasts have a base.")
     if value.levels and (base is not None or name == "sas"):
-        levels = list(value.levels)
-        reference = levels.pop(-1 if base is None else whole(base, 1, len(levels)) - 1)
-        value = reordered(compiler, value, [reference, *levels])
+        number = len(value.levels) if base is None else whole(base, 1, len(value.levels))
+        value = with_first(compiler, value, value.levels[number - 1])
     return replace(value, contrasts=_NAMED[name])

@@ -63,7 +63,7 @@ def spelled_as(compiler: Compiler, level: str, factor: Node, levels: Sequence[st
     return level
 
 
-def labels_in(compiler: Compiler, node: Node) -> list[str]:
+def _labels_in(compiler: Compiler, node: Node) -> list[str]:
     """The names of levels that are written as text, numbers or booleans."""
     labels = []
     for item in members(node):
@@ -89,13 +89,13 @@ def as_factor(compiler: Compiler, call: Call, x: Node) -> Value:
     return Value("text", compiler.emit(Op.MATCH, value.step, constants=distinct), labels)
 
 
-def reordered(compiler: Compiler, value: Value, levels: Sequence[str]) -> Value:
+def _reordered(compiler: Compiler, value: Value, levels: Sequence[str]) -> Value:
     return replace(value, step=compiler.recode(value, levels), levels=tuple(levels))
 
 
 def relabelled(compiler: Compiler, value: Value, labels: Node) -> Value:
     """Levels with the same label are merged. As in R, one label for several levels is numbered."""
-    names = labels_in(compiler, labels)
+    names = _labels_in(compiler, labels)
     if len(names) == 1 < len(value.levels):
         names = [f"{names[0]}{number + 1}" for number in range(len(value.levels))]
     if len(names) != len(value.levels):
@@ -103,7 +103,7 @@ def relabelled(compiler: Compiler, value: Value, labels: Node) -> Value:
             f"{len(value.levels):,} labels are needed, one for each level, and there are {len(names):,}."
         )
         raise labels.error("invalid_formula", message)
-    return reordered(compiler, replace(value, levels=tuple(names)), [*dict.fromkeys(names)])
+    return _reordered(compiler, replace(value, levels=tuple(names)), [*dict.fromkeys(names)])
 
 
 @function("factor", "as.factor", "ordered", "as.ordered")
@@ -128,7 +128,7 @@ def _factor(
     if labels is not None:
         value = relabelled(compiler, value, labels)
     if ref is not None:
-        value = with_reference(compiler, value, x, ref)
+        value = _with_reference(compiler, value, x, ref)
     is_ordered = flag(ordered, call.function.endswith("ordered") or value.contrasts == "poly")
     return replace(value, contrasts="poly" if is_ordered else "treatment")
 
@@ -136,22 +136,31 @@ def _factor(
 @function("relevel")
 def _relevel(compiler: Compiler, call: Call, /, x: Node, ref: Node | None = None) -> Value:
     value = as_factor(compiler, call, x)
-    return value if ref is None else with_reference(compiler, value, x, ref)
+    if ref is None:
+        return value
+    by_number = {str(number): level for number, level in enumerate(value.levels, 1)}
+    if ref.text in by_number and spelled_as(compiler, ref.text, x, value.levels) not in value.levels:
+        return with_first(compiler, value, by_number[ref.text])  # as in R, since no level has that name
+    return _with_reference(compiler, value, x, ref)
 
 
-def with_reference(compiler: Compiler, value: Value, x: Node, ref: Node) -> Value:
+def with_first(compiler: Compiler, value: Value, first: str) -> Value:
+    return _reordered(compiler, value, [first, *(level for level in value.levels if level != first)])
+
+
+def _with_reference(compiler: Compiler, value: Value, x: Node, ref: Node) -> Value:
     if not isinstance(ref, Literal) and constant_of(ref) is None:
         raise ref.error("unknown_level", f"{x.text} has no level {ref.text}. A level is quoted, or a number.")
-    wanted = spelled_as(compiler, labels_in(compiler, ref)[0], x, value.levels)
+    wanted = spelled_as(compiler, _labels_in(compiler, ref)[0], x, value.levels)
     if wanted not in value.levels:
         hint = did_you_mean(wanted, value.levels)
         raise ref.error("unknown_level", f"{x.text} has no level {ref.text}.{hint}")
-    return reordered(compiler, value, [wanted, *(level for level in value.levels if level != wanted)])
+    return with_first(compiler, value, wanted)
 
 
 def _restricted(compiler: Compiler, value: Value, x: Node, levels: Node) -> Value:
     """The listed levels, in that order. Other values are missing, unless that looks like a slip."""
-    listed = [spelled_as(compiler, level, x, value.levels) for level in labels_in(compiler, levels)]
+    listed = [spelled_as(compiler, level, x, value.levels) for level in _labels_in(compiler, levels)]
     places = {level: place for place, level in enumerate(listed)}
     if len(places) < len(listed):
         raise levels.error("invalid_formula", "a level is listed twice.")
@@ -171,7 +180,7 @@ def _restricted(compiler: Compiler, value: Value, x: Node, levels: Node) -> Valu
 @function("as.character")
 def _as_text(compiler: Compiler, call: Call, /, x: Node) -> Value:
     value = replace(as_factor(compiler, call, x), contrasts="treatment")
-    return reordered(compiler, value, sorted(value.levels))
+    return _reordered(compiler, value, sorted(value.levels))
 
 
 @function("droplevels")

@@ -50,6 +50,16 @@ def test_crossing_several_terms_draws_no_warning():
     assert fit("price ~ (area + beds)^2 + I(area^2)", flats()).warnings == ()
 
 
+@pytest.mark.parametrize(
+    ("term", "others"),
+    [("relevel(zone, 2)", "ac"), ("relevel(factor(beds + 1), 2)", "345"), ("factor(beds, 2)", "134")],
+)
+def test_a_number_is_the_name_of_a_reference_level_or_else_its_place(term, others):
+    names = fit(f"price ~ {term}", flats()).coefficients.index[1:]
+
+    assert names.tolist() == [f"{term}[{level}]" for level in others]
+
+
 def test_a_column_name_is_never_taken_for_an_expression_of_weights():
     data = flats(**{"1/area": flats().beds, "flat size": flats().beds})
     expected = np.polyfit(data.area, data.price, 1, w=np.sqrt(data.beds))[::-1]
