@@ -129,8 +129,8 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
 def is_quick(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
     """Whether a selection plainly takes well under a second. A formula that cannot be parsed raises here."""
     cost = fit_cost(recipe, data)
-    if recipe.group and strategy.needs_rows:
-        return False
+    if recipe.group and (strategy.needs_rows or strategy.method == "all_subsets" or strategy.top > 1):
+        return False  # cv by group takes a pass over the rows for each model
     if not (strategy.is_exact or strategy.needs_rows):
         return cost.n_terms <= 100 and cost.seconds < 0.1
     if strategy.method == "best_subset" and strategy.top == 1 and cost.width <= 100:

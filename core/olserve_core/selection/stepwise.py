@@ -27,7 +27,10 @@ _MOST_STEPS_PER_TERM = 10
 
 
 class Position(NamedTuple):
-    """A model on the path, and the df, RSS and score of each `allowed` move. `chosen` is STAY at the end."""
+    """A model on the path, and the df, RSS and score of each `allowed` move. `chosen` is STAY at the end.
+
+    The arrays of the moves last only until the next position.
+    """
 
     inside: np.ndarray
     size: int
@@ -95,10 +98,10 @@ class Path:
             self._walker = walker_for(self._search, self._gram, self._rules)
             self._walker.enter(start.nonzero()[0], self._report)
         inside = start.copy()
+        moves = empty_moves(len(inside))
         n_taken = 0
         while True:
             self._report()
-            moves = empty_moves(len(inside))
             n_steps = min(self._steps_at_once(every_step), _MOST_STEPS_PER_TERM * len(inside) - n_taken)
             current, term = self._advance(inside, moves, n_steps)
             if current.in_doubt:
@@ -107,7 +110,7 @@ class Path:
             before = inside.copy()
             if term != STAY:
                 before[term] = not before[term]
-            yield Position(before, current.size, current.rss, current.score, *moves, chosen=term)
+            yield Position(before, current.size, current.rss, current.score, *moves, term)
             if term == STAY:
                 return
             n_taken += n_steps

@@ -131,16 +131,12 @@ class _Tree:
 
 
 def _stepwise_models(search: Search, gram: Gram, scoring: Scoring, progress: Progress) -> list[Position]:
-    """The models on one-way and two-way paths from both ends, best first. They set the first limits."""
+    """The models of one-way paths and the ends of two-way ones, best first. They set the first limits."""
     two_way = Rules(search.edges, search.margins, search.keep, True, True, search.largest(gram.n), scoring)
-    everything = np.ones_like(search.keep)
+    forward = two_way._replace(drops=False, exhaustive=True)
+    backward = two_way._replace(adds=False, exhaustive=True)
     models: list[Position] = []
-    for rules, start in (
-        (two_way._replace(drops=False, exhaustive=True), search.keep),
-        (two_way._replace(adds=False, exhaustive=True), everything),
-        (two_way, search.keep),
-        (two_way, everything),
-    ):
-        _, *after_moves = Path(search, gram, rules, None, progress).follow(start)
-        models += after_moves
+    for one_way, start in ((forward, search.keep), (backward, np.ones_like(search.keep))):
+        models += Path(search, gram, one_way, None, progress).follow(start)
+        models += Path(search, gram, two_way, None, progress).follow(start, every_step=False)
     return sorted(models, key=lambda model: model.score)
