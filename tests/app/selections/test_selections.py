@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.core.selection.problems import correlated
+from tests.core.selection.test_groups import SCOPE, clustered
 from tests.tables import flats
 
 
@@ -99,3 +100,13 @@ def test_a_long_search_can_be_cancelled_or_left_to_its_time_limit(client):
     assert not stopped["optimal"] and stopped["gap"] > 0
     assert stopped["selected"]["terms"] in [row["terms"] for row in stopped["subsets"]]
     assert [model["id"] for model in client.get("/v1/models").json()["items"]] == [stopped["model"]["id"]]
+
+
+def test_a_selection_by_group_leaves_out_noise_that_only_tells_groups_apart(client):
+    upload(client, "hosts", clustered(0).to_csv(index=False))
+
+    by_group = select(client, "hosts", SCOPE, "all_subsets", criterion="cv", group="host")
+    by_aic = select(client, "hosts", SCOPE, "all_subsets", group="host")
+
+    assert by_group["selected"]["terms"] == ["x"]
+    assert "rows_taken_as_independent" in [warning["code"] for warning in by_aic["warnings"]]
