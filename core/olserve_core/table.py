@@ -15,7 +15,7 @@ from olserve_core.spellings import ColumnType, Spelling
 from olserve_core.spellings.dates import FINE_DAYS, MS_PER_DAY, US_PER_DAY
 
 READING_KEY = b"olserve"
-_TICKS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+TICKS_PER_DAY = {"s": 86_400.0, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ def _from_arrow(array: pa.Array | pa.ChunkedArray, arrow_field: pa.Field) -> Col
         return _text(array.dictionary_encode(), reading)
     if pa.types.is_timestamp(kind):
         array = pc.local_timestamp(array)
-        return Column("date", _floats(array.cast(pa.int64())) / _TICKS_PER_DAY[kind.unit], reading=reading)
+        return Column("date", _floats(array.cast(pa.int64())) / TICKS_PER_DAY[kind.unit], reading=reading)
     if pa.types.is_date(kind):
         return Column("date", _floats(array.cast(pa.date32()).cast(pa.int32())), reading=reading)
     try:

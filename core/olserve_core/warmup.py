@@ -7,25 +7,13 @@ from olserve_core.auto.automatic import fit_automatic
 from olserve_core.estimate import fit
 from olserve_core.fitting import cross_products
 from olserve_core.prediction.results import Options
-from olserve_core.scanning.decimals import as_decimals
-from olserve_core.scanning.numbers import read_plain
-from olserve_core.scanning.rows import room_for, split
 from olserve_core.selection.selecting import select
 from olserve_core.validation.validating import validate
 
 
 def warm_up() -> None:
     """Run every kernel once on a small table."""
-    warm_up_scanning()
     warm_up_models()
-
-
-def warm_up_scanning() -> None:
-    grid = split(room_for(0), 0, ",", is_last=True).grid
-    read_plain(grid, [0])
-    grid.encoded(0)
-    if decimals := as_decimals(np.zeros(1)):
-        decimals.tally()
 
 
 def warm_up_models() -> None:

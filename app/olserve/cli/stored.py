@@ -41,7 +41,7 @@ _VIEWS: dict[type, Callable[[Any], Lines]] = {
 @command(commands)
 def upload(
     client: Client,
-    file: Annotated[Path, typer.Argument(help="CSV, xlsx, Parquet or JSON, gzipped or not; or - for stdin.")],
+    file: Annotated[Path, typer.Argument(help="CSV, a workbook, Parquet or JSON; or - for stdin.")],
     name: Name = None,
     type: Annotated[list[str] | None, typer.Option(help="As in zipcode:text. Repeat for more.")] = None,
     keep_na: Annotated[list[str] | None, typer.Option(help="A column in which NA is a level.")] = None,
@@ -51,7 +51,11 @@ def upload(
     day_first: Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="Settles 03/04.")
     ] = None,
+    year_first: Annotated[bool, typer.Option("--year-first", help="Settles 24-03-25.")] = False,
     sheet: str | None = None,
+    skip: Annotated[int | None, typer.Option(help="Lines above the header.")] = None,
+    na: Annotated[list[str] | None, typer.Option(help="A value that means missing.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
 ) -> Output:
     """Store a file as a dataset."""
     types = {column: cast(ColumnType, kind) for column, _, kind in (t.rpartition(":") for t in type or ())}
@@ -67,10 +71,30 @@ def upload(
             encoding=encoding,
             decimal=decimal,
             day_first=day_first,
+            year_first=year_first or None,
             sheet=sheet,
+            skip=skip,
+            na=na,
+            exclude=exclude,
             progress=progress,
         )
     return Output(dataset.json, views.dataset(dataset))
+
+
+@command(commands)
+def derive(
+    client: Client,
+    dataset: DatasetRef,
+    steps: Annotated[list[str], typer.Argument(help='Each as JSON, such as \'{"op": "distinct"}\'.')],
+    name: Name = None,
+) -> Output:
+    """Make a dataset from another, by steps."""
+    try:
+        decoded = [json.loads(step) for step in steps]
+    except ValueError as error:
+        raise typer.BadParameter(f"A step is not valid JSON: {error}.") from None
+    derived = client.derive(dataset, decoded, name)
+    return Output(derived.json, views.dataset(derived))
 
 
 @command(commands)
@@ -133,11 +157,17 @@ def report(
 
 
 @command(commands)
-def download(client: Client, dataset: DatasetRef, output: Target = None) -> Output:
+def download(
+    client: Client,
+    dataset: DatasetRef,
+    output: Target = None,
+    columns: Annotated[list[str] | None, typer.Option(help="Only this column. Repeat for more.")] = None,
+) -> Output:
     """Save a dataset as CSV, or as Parquet if the file's name says so."""
     found = client.get(Dataset, dataset)
     with progress_bar("Downloading"):
-        content = client.download(found, "parquet" if output and output.suffix == ".parquet" else "csv")
+        is_parquet = output is not None and output.suffix == ".parquet"
+        content = client.download(found, "parquet" if is_parquet else "csv", columns=columns or ())
     return _saved(found, content, output, ".csv")
 
 

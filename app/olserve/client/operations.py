@@ -48,21 +48,25 @@ class Operations:
         return Dataset((yield from self._server.json(call)))
 
     @operation
-    def rows(self, dataset: Ref) -> Flow[DataFrame]:
+    def rows(self, dataset: Ref, *, columns: Sequence[str] = ()) -> Flow[DataFrame]:
         """All of a dataset's rows."""
-        reply = yield from self._server.send(_download(dataset, "parquet"))
+        reply = yield from self._server.send(_download(dataset, "parquet", columns))
         return (yield partial(_read_parquet, reply.content))
 
     @operation
-    def records(self, dataset: Ref, *, limit: int | None = None) -> Flow[builtins.list[Json]]:
+    def records(
+        self, dataset: Ref, *, limit: int | None = None, columns: Sequence[str] = ()
+    ) -> Flow[builtins.list[Json]]:
         """A dataset's rows as dicts, which needs no pandas."""
         path = path_of(Dataset, (yield from self._pin(Dataset, dataset)), "rows")
-        return (yield from self._server.items(path, limit))
+        return (yield from self._server.items(path, limit, columns=columns))
 
     @operation
-    def download(self, dataset: Ref, format: Literal["csv", "parquet"] = "csv") -> Flow[bytes]:
+    def download(
+        self, dataset: Ref, format: Literal["csv", "parquet"] = "csv", *, columns: Sequence[str] = ()
+    ) -> Flow[bytes]:
         """A dataset as a file. In CSV, text that a spreadsheet would run starts with an apostrophe."""
-        return (yield from self._server.send(_download(dataset, format))).content
+        return (yield from self._server.send(_download(dataset, format, columns))).content
 
     @operation
     def fit(
@@ -274,8 +278,8 @@ class Operations:
         return ref
 
 
-def _download(dataset: Ref, format: str) -> Call:
-    return Call("GET", path_of(Dataset, dataset, "rows"), query={"format": format})
+def _download(dataset: Ref, format: str, columns: Sequence[str]) -> Call:
+    return Call("GET", path_of(Dataset, dataset, "rows"), query={"format": format, "columns": columns})
 
 
 def _read_parquet(content: bytes) -> DataFrame:

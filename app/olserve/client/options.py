@@ -17,7 +17,11 @@ class Reading(TypedDict, total=False):
     encoding: str | None
     decimal: Literal[".", ","] | None
     day_first: bool | None
+    year_first: bool | None
     sheet: str | None
+    skip: int | None
+    na: Sequence[str | float] | None
+    exclude: Sequence[str] | None
 
 
 class Fitting(TypedDict, total=False):

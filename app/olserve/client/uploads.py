@@ -112,7 +112,8 @@ def as_stored(frame: DataFrame) -> DataFrame:
 def _arrow(column: Series) -> pa.Array:
     """Mixed types, and pandas' own, such as the intervals of `pd.cut`, go as text."""
     with suppress(pa.ArrowException, OverflowError):
-        array = pa.array(column, from_pandas=True)
+        is_category = column.dtype == "category"  # only an ordered one declares its order in Parquet
+        array = pa.array(column.cat.as_ordered() if is_category else column, from_pandas=True)
         if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
             return array
     return pa.array(column.map(str, na_action="ignore"), from_pandas=True)

@@ -4,13 +4,15 @@ In an open dataset each column is one chunk, which the core uses without a copy:
 NaN if missing, and text is int32 codes into levels in code-point order. The rest have nulls if missing.
 """
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from olserve_core.spellings import ColumnType
-from olserve_core.table import READING_KEY, Reading
+from olserve_core.table import READING_KEY, Reading, reading_of
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
 
@@ -29,7 +31,7 @@ def type_of(kind: pa.DataType) -> ColumnType:
 
 def in_open_form(table: pa.Table) -> pa.Table:
     arrays = [_open_form(column) for column in table.columns]
-    return pa.table(arrays, schema=pa.schema(f.with_type(a.type) for f, a in zip(table.schema, arrays)))
+    return pa.table(arrays, schema=pa.schema(map(_open_field, table.schema, arrays)))
 
 
 def without_nan(column: pa.Array) -> pa.Array:
@@ -39,6 +41,16 @@ def without_nan(column: pa.Array) -> pa.Array:
 
 def contiguous(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _open_field(field: pa.Field, array: pa.Array) -> pa.Field:
+    reading = reading_of(field)
+    if array.type != TEXT or not (reading.levels or reading.spelling.merged):
+        return field.with_type(array.type)
+    is_present = set(array.dictionary.to_pylist()).__contains__
+    spelling = replace(reading.spelling, merged=tuple(filter(is_present, reading.spelling.merged)))
+    levels = tuple(filter(is_present, reading.levels))
+    return field_of(field.name, TEXT, replace(reading, spelling=spelling, levels=levels))
 
 
 def _open_form(column: pa.ChunkedArray) -> pa.Array:

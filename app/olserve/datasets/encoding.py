@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from olserve.datasets.arrays import contiguous, in_open_form, type_of
+from olserve.datasets.decimals import MOST_DIGITS, Decimals
 from olserve.datasets.schemas import ColumnProfile
-from olserve_core.scanning.decimals import MOST_DIGITS, Decimals
 
 _PIECE_ROWS = 2**15
 

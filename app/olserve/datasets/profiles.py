@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from olserve.datasets.arrays import type_of
+from olserve.datasets.decimals import Decimals, as_decimals
 from olserve.datasets.schemas import ColumnProfile, Level
-from olserve_core.scanning.decimals import Decimals, as_decimals
 from olserve_core.spellings.dates import MS_PER_DAY
 from olserve_core.table import as_table, reading_of
 
@@ -24,6 +24,8 @@ def profile(field: pa.Field, column: pa.Array, decimals: Decimals | None) -> Col
         n_distinct=0,
         spelling=reading.spelling,
         refusal=reading.refusal,
+        levels=list(reading.levels) or None,
+        is_index=reading.is_index,
     )
     if kind == "text":
         _count_levels(summary, column.dictionary, np.bincount(column.indices.drop_null().to_numpy()))

@@ -1,5 +1,7 @@
 """Upload, derive and read datasets."""
 
+from functools import partial
+from importlib import import_module
 from typing import Annotated, Literal, cast
 
 from fastapi import Depends, Query, Request, Response
@@ -9,7 +11,7 @@ from pydantic import Field
 from olserve.datasets import rows, service
 from olserve.datasets.reading import Overrides
 from olserve.datasets.schemas import DatasetSummary, DeriveRequest
-from olserve.datasets.store import open_dataset, tidy_cache
+from olserve.datasets.store import tidy_cache
 from olserve.feature import Feature
 from olserve.storage.resources import resolve
 from olserve.web.paging import Page, PageRequest, Paging, page_reply
@@ -17,7 +19,7 @@ from olserve.web.resources import IdempotencyKey, add_resource_routes, create
 from olserve.web.routing import AppContext, Name, Ref, api_router
 from olserve.web.uploads import spooled
 from olserve_core.spellings import ColumnType
-from olserve_core.warmup import warm_up_scanning
+from olserve_core.spellings.words import tidy
 
 router = api_router("datasets")
 Dataset = add_resource_routes(router, "dataset", DatasetSummary)
@@ -39,6 +41,7 @@ _DOWNLOADS = {
     "parquet": (rows.as_parquet, "application/vnd.apache.parquet"),
 }
 
+MissingCode = Annotated[str, Field(max_length=100)]
 TypeOverride = Annotated[str, Field(pattern=r"^[\s\S]+:(number|boolean|date|text)$")]
 
 
@@ -47,13 +50,31 @@ async def _overrides(
     encoding: Annotated[str | None, Query(max_length=40, description="Such as `cp1250`.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Query(description="Settles `1,234`.")] = None,
     day_first: Annotated[bool | None, Query(description="Settles `03/04/2024`.")] = None,
+    year_first: Annotated[bool, Query(description="Settles `24-03-25`.")] = False,
+    skip: Annotated[int | None, Query(ge=0, le=10**9, description="Lines above the header.")] = None,
+    na: Annotated[
+        list[MissingCode] | None, Query(max_length=100, description="Values that mean missing, such as -999.")
+    ] = None,
+    exclude: Annotated[list[str] | None, Query(description="Columns to leave out.")] = None,
     sheet: Annotated[str | None, Query(description="By default, the first that holds a table.")] = None,
     keep_na: Annotated[list[str] | None, Query(description="Text columns in which `NA` is a level.")] = None,
     type: Annotated[list[TypeOverride] | None, Query(description="Such as `zipcode:text`.")] = None,
 ) -> Overrides:
     types = {name: cast(ColumnType, kind) for name, kind in (text.rsplit(":", 1) for text in type or ())}
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-    return Overrides(delimiter, encoding, decimal, day_first, sheet, frozenset(keep_na or ()), types)
+    return Overrides(
+        delimiter=delimiter,
+        encoding=encoding,
+        decimal=decimal,
+        day_first=day_first,
+        year_first=year_first,
+        sheet=sheet,
+        skip=skip,
+        na=tuple(sorted({tidy(value) for value in na or ()} - {""})),
+        keep_na=frozenset(keep_na or ()),
+        exclude=frozenset(exclude or ()),
+        types=types,
+    )
 
 
 @router.post(
@@ -66,7 +87,7 @@ async def upload_dataset(
     name: Name | None = None,
     key: IdempotencyKey = None,
 ) -> Response:
-    """Takes CSV, TSV, xlsx, Parquet, JSON records or JSON Lines, gzipped or not, as the body or as `file`."""
+    """Takes CSV, a workbook, Parquet, Arrow or JSON, compressed or not, as the body or as `file`."""
     async with spooled(request) as path:
         return await create(
             request, "dataset", name, key, path, lambda: service.upload(context, path, overrides)
@@ -90,11 +111,17 @@ async def derive_dataset(
     responses={200: {"content": {media_type: {} for _, media_type in _DOWNLOADS.values()}}},
 )
 def list_rows(
-    context: AppContext, ref: Ref, page: Paging, format: Literal["json", "csv", "parquet"] = "json"
+    context: AppContext,
+    ref: Ref,
+    page: Paging,
+    format: Literal["json", "csv", "parquet"] = "json",
+    columns: Annotated[
+        list[str] | None, Query(description="Only these, in this order. Repeat it for more.")
+    ] = None,
 ) -> Response:
     """A page of records, or with `format=csv` or `parquet` all the rows as a file."""
     dataset = resolve(context.db, "dataset", ref)
-    table = open_dataset(context, dataset)
+    table = service.open_columns(context, dataset, columns)
     if format != "json":
         write, media_type = _DOWNLOADS[format]
         headers = {"Content-Disposition": f'attachment; filename="{dataset.id}.{format}"'}
@@ -104,4 +131,4 @@ def list_rows(
     return page_reply(rows.as_json(table[start:stop]), following)
 
 
-FEATURE = Feature(router, warm_up=[warm_up_scanning], periodic=[(_TIDY_SECONDS, tidy_cache)])
+FEATURE = Feature(router, warm_up=[partial(import_module, "polars")], periodic=[(_TIDY_SECONDS, tidy_cache)])

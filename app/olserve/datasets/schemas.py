@@ -34,6 +34,10 @@ class ColumnProfile(BaseModel):
     top_levels: list[Level] | None = Field(default=None, description="Of text and booleans, commonest first.")
     spelling: Spelling = Field(description="How the cells were written. Predictions take the same.")
     refusal: str | None = Field(description="Why no formula may use the column, and the remedy.")
+    levels: list[str] | None = Field(default=None, description="In the order that the file declares, if any.")
+    is_index: bool = Field(
+        default=False, description="It labels the rows, so `.` in a formula leaves it out."
+    )
 
 
 class Filter(RequestModel):
@@ -89,7 +93,26 @@ class Append(RequestModel):
     dataset: str
 
 
-Step = Annotated[Filter | Compute | Aggregate | Join | Select | Drop | Append, Field(discriminator="op")]
+class Distinct(RequestModel):
+    """Keep one row of each set that are alike."""
+
+    op: Literal["distinct"]
+    by: Names | None = Field(None, description="The columns to compare. By default, all but an index.")
+    keep: Literal["first", "last"] = "first"
+
+
+class Sample(RequestModel):
+    """Keep rows drawn at random without replacement, in their order."""
+
+    op: Literal["sample"]
+    n: int = Field(ge=1)
+    seed: int = Field(0, ge=0, lt=2**63)
+
+
+Step = Annotated[
+    Filter | Compute | Aggregate | Join | Select | Drop | Append | Distinct | Sample,
+    Field(discriminator="op"),
+]
 
 
 class DeriveRequest(RequestModel):
@@ -120,10 +143,11 @@ class StepReport(BaseModel):
     op: str
     n_rows_in: int
     n_rows_out: int
-    n_dropped: int = Field(description="Rows that a filter or an inner join lost.")
+    n_dropped: int = Field(description="Rows that the step left out.")
     n_missing: int | None = Field(description="Of a filter: rows dropped because the condition was missing.")
     n_unmatched_left: int | None = Field(description="Of a join: rows of this table that have no partner.")
     n_unmatched_right: int | None = Field(description="Of a join: rows of the other that have none.")
+    n_repeated: int | None = Field(None, description="Of an append: added rows that this table already had.")
 
 
 class DatasetSummary(BaseModel):

@@ -6,7 +6,19 @@ import pyarrow as pa
 
 from olserve.context import Context
 from olserve.datasets.reading import Limits, Overrides, read_file
-from olserve.datasets.schemas import Aggregate, Append, Compute, Drop, Filter, Join, Select, Step, StepReport
+from olserve.datasets.schemas import (
+    Aggregate,
+    Append,
+    Compute,
+    Distinct,
+    Drop,
+    Filter,
+    Join,
+    Sample,
+    Select,
+    Step,
+    StepReport,
+)
 from olserve.datasets.steps import single
 from olserve.datasets.steps.aggregate import aggregate
 from olserve.datasets.steps.append import append
@@ -14,7 +26,7 @@ from olserve.datasets.steps.join import join
 from olserve.datasets.steps.outcome import Outcome
 from olserve.datasets.store import dataset_draft, open_dataset
 from olserve.storage.catalog import Draft
-from olserve.storage.resources import resolve
+from olserve.storage.resources import Resource, resolve
 from olserve_core.errors import Notice, OlserveError
 
 
@@ -50,10 +62,16 @@ def derive(context: Context, ref: str, steps: list[Step]) -> Draft:
                 n_missing=outcome.n_missing,
                 n_unmatched_left=outcome.n_unmatched_left,
                 n_unmatched_right=outcome.n_unmatched_right,
+                n_repeated=outcome.n_repeated,
             )
         )
         table = outcome.table
     return dataset_draft(context, table, warnings, source, reports)
+
+
+def open_columns(context: Context, dataset: Resource, names: list[str] | None) -> pa.Table:
+    table = open_dataset(context, dataset)
+    return single.select(table, Select(op="select", columns=names)).table if names else table
 
 
 def _apply(step: Step, table: pa.Table, other: pa.Table | None, limits: Limits) -> Outcome:
@@ -67,6 +85,10 @@ def _apply(step: Step, table: pa.Table, other: pa.Table | None, limits: Limits) 
             return single.select(table, step)
         case Drop():
             return single.drop(table, step)
+        case Distinct():
+            return single.distinct(table, step)
+        case Sample():
+            return single.sample(table, step)
         case Aggregate():
             limits.check_derived(len(table), len(step.by) + len(step.columns))
             return aggregate(table, step)

@@ -5,24 +5,26 @@ So only a few columns at a time are ever held at full width.
 """
 
 import secrets
+import threading
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from olserve.context import Context
 from olserve.datasets.arrays import contiguous, in_open_form
 from olserve.datasets.cache import PartCache
+from olserve.datasets.decimals import as_decimals
 from olserve.datasets.encoding import from_parquet, to_parquet
 from olserve.datasets.profiles import profile
 from olserve.datasets.reading import FileFormat
+from olserve.datasets.reading.source import pool_size
 from olserve.datasets.schemas import ColumnProfile, DatasetSummary, StepReport
-from olserve.datasets.threads import map_ahead
 from olserve.storage.catalog import Draft
 from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
 from olserve.storage.resources import Reference, Resource
 from olserve_core.errors import Notice
-from olserve_core.scanning.decimals import as_decimals
 
 _CELLS_PER_PART = 1_000_000
 _OPEN_DATASETS = 16
@@ -54,30 +56,69 @@ def open_dataset(context: Context, dataset: Resource) -> pa.Table:
 
 
 def tidy_cache(context: Context) -> None:
-    stored = all_part_keys(context.db)
-    context.shared(PartCache).trim(stored.intersection)
-    # A removed file keeps its room while it is mapped. Opening again also marks a copy as recently used.
-    context.shared(_OpenTables).open.cache_clear()
+    cache = context.shared(PartCache)
+    cache.remove_abandoned()
+    context.shared(_OpenTables).close_idle()
+    cache.trim(all_part_keys(context.db))
 
 
 class _OpenTables:
-    def __init__(self, context: Context) -> None:
-        self._db, self._cache = context.db, context.shared(PartCache)
-        self.open = lru_cache(_OPEN_DATASETS)(self._open)
+    """The datasets that this process has used lately, the latest last. Each takes room on the disk."""
 
-    def _open(self, dataset: Resource) -> pa.Table:
-        def restore(key: str) -> pa.Table:
+    def __init__(self, context: Context) -> None:
+        self._db = context.db
+        self._cache = context.shared(PartCache)
+        self._max_bytes = context.settings.dataset_cache_bytes
+        self._tables: dict[str, _Open] = {}
+        self._lock = threading.Lock()
+
+    def open(self, dataset: Resource) -> pa.Table:
+        with self._lock:
+            entry = self._tables[dataset.id] = self._tables.pop(dataset.id, _Open())
+            entry.is_idle = False
+        with entry.lock:
+            if entry.table is None:
+                entry.table = self._load(dataset)
+                entry.n_bytes = entry.table.get_total_buffer_size()
+                self._close_oldest()
+            return entry.table
+
+    def close_idle(self) -> None:
+        """Close those that were not used since the last call."""
+        with self._lock:
+            self._tables = {id: entry for id, entry in self._tables.items() if not entry.is_idle}
+            for entry in self._tables.values():
+                entry.is_idle = True
+
+    def _close_oldest(self) -> None:
+        with self._lock:
+            room = self._max_bytes
+            for rank, (id, entry) in enumerate(reversed(list(self._tables.items()))):
+                room -= entry.n_bytes
+                if rank >= _OPEN_DATASETS or (rank and room < 0):
+                    del self._tables[id]
+
+    def _load(self, dataset: Resource) -> pa.Table:
+        def load(key: str) -> pa.Table:
+            if (mapped := self._cache.get(key)) is not None:
+                return mapped
             part = from_parquet(read_part(self._db, dataset, key))
             self._cache.put(key, part)
             return part if (mapped := self._cache.get(key)) is None else mapped
 
-        parts = {key: self._cache.get(key) for key in part_keys(self._db, dataset)}
-        if absent := [key for key, part in parts.items() if part is None]:
-            parts |= zip(absent, map_ahead(restore, absent))
-            self._cache.trim()
-        found: list[pa.Table] = list(parts.values())
-        schema = pa.schema(field for part in found for field in part.schema)
-        return pa.table([column for part in found for column in part.columns], schema=schema)
+        with ThreadPoolExecutor(pool_size()) as pool:
+            parts = list(pool.map(load, part_keys(self._db, dataset)))
+        self._cache.trim()
+        schema = pa.schema(each for part in parts for each in part.schema)
+        return pa.table([column for part in parts for column in part.columns], schema=schema)
+
+
+@dataclass
+class _Open:
+    table: pa.Table | None = None
+    n_bytes: int = 0
+    is_idle: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> Iterator[Part]:
@@ -94,7 +135,11 @@ def _parts(cache: PartCache, table: pa.Table, profiles: list[ColumnProfile]) -> 
         described = list(map(profile, part.schema, columns, decimals))
         return (key, to_parquet(part, decimals, described)), described
 
-    for encoded, described in map_ahead(encode, range(0, table.num_columns, width), table.num_rows):
-        profiles += described
-        yield encoded
+    n_threads = pool_size(table.num_rows)
+    with ThreadPoolExecutor(n_threads) as pool:
+        for encoded, described in pool.map(
+            encode, range(0, table.num_columns, width), buffersize=n_threads + 1
+        ):
+            profiles += described
+            yield encoded
     cache.trim()

@@ -39,3 +39,18 @@ def upload(client):
         return reply.json()
 
     return upload
+
+
+@pytest.fixture
+def fit(client, upload):
+    """Upload a file and fit it: the estimates by name, or the reply if it is a refusal."""
+
+    def fit(content, formula="price ~ area", where=None, **params):
+        upload("file", content, **params)
+        body = {"dataset": "file", "formula": formula, "name": "fit", "where": where}
+        reply = client.post("/v1/models", json=body)
+        if reply.status_code != 201:
+            return reply
+        return {row["name"]: row["estimate"] for row in reply.json()["coefficients"]}
+
+    return fit

@@ -133,3 +133,38 @@ def test_bad_steps_name_the_step_and_the_cause(client, derive, upload):
         detail = derive(step)["detail"]
         assert detail.startswith(f"Step 1 ({step['op']})") and cause in detail
     assert len(client.get("/v1/datasets").json()["items"]) == 4
+
+
+def test_distinct_keeps_the_first_or_last_of_rows_that_are_alike(derive):
+    twice = derive({"op": "append", "dataset": "nights"}, {"op": "distinct"})
+    assert twice["values"] == derive({"op": "sample", "n": 6})["values"]
+    assert (twice["steps"][0]["n_repeated"], twice["steps"][1]["n_dropped"]) == (6, 6)
+    assert "6 of the 6 rows" in twice["warnings"][0]["message"]
+    assert derive({"op": "distinct", "by": ["id"]})["values"]["price"] == [10, 30, None, 5]
+    assert derive({"op": "distinct", "by": ["id"], "keep": "last"})["values"]["price"] == [30, 60, None, 5]
+
+
+def test_a_sample_is_seeded_and_keeps_the_order(derive, upload):
+    upload("many", "n\n" + "\n".join(map(str, range(1000))))
+    first, again, other = (
+        derive({"op": "sample", "n": 100, "seed": seed}, source="many")["values"]["n"] for seed in (1, 1, 2)
+    )
+    assert first == again == sorted(set(first)) != other
+    assert len(first) == 100
+    assert 400 < np.mean(first) < 600
+    assert derive({"op": "sample", "n": 7})["warnings"][0]["code"] == "sample_too_large"
+
+
+def test_levels_match_across_files_that_prefer_other_spellings(derive, upload):
+    upload("upper", "zone,a\nNorth,1\nNorth,2\nnorth,3\n")
+    upload("lower", "zone,b\nnorth,4\n")
+    assert derive({"op": "append", "dataset": "lower"}, source="upper")["values"]["zone"] == ["North"] * 4
+    assert derive(join(dataset="lower", on="zone"), source="upper")["values"]["b"] == [4] * 3
+
+
+def test_zero_has_no_sign_as_a_key(derive, upload):
+    upload("zeros", "x,y\n0.0,1.5\n-0.0,1.5\n")
+    assert derive({"op": "distinct"}, source="zeros")["n_rows"] == 1
+    assert (
+        derive({"op": "aggregate", "by": ["x"], "columns": {"n": "count()"}}, source="zeros")["n_rows"] == 1
+    )

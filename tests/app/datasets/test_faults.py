@@ -11,7 +11,8 @@ import pytest
 
 from olserve.errors import TooLarge
 from olserve_core.errors import InputError, OlserveError
-from tests.app.datasets.test_formats import SAVED, parquet
+from tests.app.datasets.saving import parquet
+from tests.app.datasets.test_formats import SAVED
 
 MANY = "a,b\n" + "1,x\n" * 300_000
 FAULTS = {
@@ -29,7 +30,6 @@ FAULTS = {
         "a,b,c\n1,x,2\n" + '2, "Sunny,1\n3,ok,5\n4,TV 32",2\n',
         "Line 3 .*takes in",
     ),
-    "row names as R prints them": ("  a b c\n1 1 2 3\n2 4 5 6\n", "Line 2 has 4 cell"),
     "binary": (random.Random(0).randbytes(5000), "Line 1 .*binary"),
     "mixed encodings": (b"a,b\n1,\xc3\xa9\n" + b"1,x\n" * 100_000 + b"2,\xe9\n", "Line 100003 is not utf-8"),
     "empty": ("", "empty"),
@@ -41,7 +41,7 @@ FAULTS = {
     "bad json line": ('{"a": 1}\n{"a": }\n', "line 2"),
     "late bad json line": ('{"a": 1}\n' * 50_000 + '{"a": }\n{"a": 2}\n', "line 50001 "),
     "json under a comment": ('// flats\n{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n', "line 1 of the JSON"),
-    "json of columns": ('{"a": [1, 2], "b": [3, 4]}', "not records"),
+    "json of uneven columns": ('{"a": [1, 2], "b": [3]}', "not records"),
     "json of lists": ("[[1, 2], [3, 4]]", "a record should start"),
     "deep json": ('{"a": ' * 100_000, "too deep"),
 }

@@ -1,20 +1,18 @@
 """One table, saved in every way, is read as the same table."""
 
 import gzip
-import io
 import json
 import math
 from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from olserve_core.errors import InputError
+from tests.app.datasets.saving import parquet, workbook
 
 TABLE = {
     "area": [30.5, 45, 1050.25],
@@ -28,22 +26,6 @@ LINES = CSV.splitlines(keepends=True)
 EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",", lineterminator="\n")
 ROWS = [list(TABLE), *map(list, zip(*TABLE.values()))]
 RECORDS = [dict(zip(TABLE, row)) for row in ROWS[1:]]
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def parquet(columns):
-    pq.write_table(pa.table(columns), buffer := io.BytesIO())
-    return buffer.getvalue()
 
 
 SAVED = {

@@ -3,12 +3,15 @@ import io
 import os
 import shutil
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sqlalchemy import make_url
 
+from olserve.datasets.cache import PartCache
 from olserve.datasets.store import dataset_draft, open_dataset, tidy_cache
 from olserve.storage import catalog
 from olserve.storage.resources import resolve
@@ -117,3 +120,47 @@ def test_the_core_uses_a_stored_table_without_a_copy(context, from_cache):
     assert (word.levels, word.values[:3].tolist()) == (("a", "b", "é"), [1, 2, 0])
     for name, column in {"x": x, "word": word}.items():
         assert column.values.ctypes.data == opened[name].chunk(0).buffers()[1].address
+
+
+def test_a_download_takes_chosen_columns(client, upload):
+    upload("mixed", "note\n" + MIXED, skip=1, exclude=["id", "day"], na=["b", "1.5"])
+    url = "/v1/datasets/mixed/rows?columns=price&columns=zone"
+    assert client.get(url + "&format=csv").text.splitlines()[:2] == ['"price","zone"', ","]
+    assert list(client.get(url).json()["items"][2].items()) == [("price", -2), ("zone", "=1+1")]
+    assert client.get(url + "&columns=id").json()["code"] == "unknown_column"
+
+
+@pytest.mark.parametrize("harm", ["zeroed", "cut short", "emptied"])
+def test_a_damaged_copy_never_reaches_a_fit(context, harm):
+    numbers = np.arange(50_000) / 7
+    stored = catalog.store(context.db, "dataset", None, dataset_draft(context, pa.table({"x": numbers})))
+    in_use = open_dataset(context, stored)
+    (copy,) = cached_files(context)
+    whole = copy.read_bytes()
+    with copy.open("r+b") as file:
+        file.seek(0 if harm == "emptied" else 100_000)
+        file.write(bytes(2**16)) if harm == "zeroed" else file.truncate()
+    np.testing.assert_array_equal(in_use["x"].to_numpy(), numbers)
+    for _ in range(2):  # the second closes it as idle
+        tidy_cache(context)
+    np.testing.assert_array_equal(open_dataset(context, stored)["x"].to_numpy(), numbers)
+    assert copy.stat().st_size == pytest.approx(len(whole), abs=100)
+    assert bytes(2**16) not in copy.read_bytes()
+
+
+def test_a_deleted_dataset_s_copy_goes_after_the_password_changes(context):
+    def cache(url):
+        engine = SimpleNamespace(url=make_url(url))
+        return PartCache(SimpleNamespace(settings=context.settings, db=SimpleNamespace(engine=engine)))
+
+    for url in ("postgresql://me:old@here/prices", "postgresql://me:old@moved/prices"):
+        cache(url).put("part", pa.table({"x": [1]}))
+    for copy in cached_files(context):
+        os.utime(copy, (0, 0))
+    after = cache("postgresql://me:new@here/prices")
+    after.trim(stored=set())
+    after.remove_abandoned()
+    (elsewhere,) = cached_files(context)
+    os.utime(elsewhere.parent, (0, 0))
+    after.remove_abandoned()
+    assert not cached_files(context)

@@ -135,3 +135,13 @@ def test_ctrl_c_cancels_the_job(client, url):
         assert process.stderr.read() == f"Interrupted. The selection {job.id} has status 'cancelled'.\n"
     assert process.returncode == 130
     assert [each.id for each in client.jobs(olserve.Selection, "cancelled")] == [job.id]
+
+
+def test_a_file_is_uploaded_with_overrides_derived_and_downloaded(run, tmp_path):
+    (tmp_path / "raw.csv").write_text(
+        "a,b,c,d\nid,x,y,day\n1,-999,5,24-03-25\n2,-999,5,24-03-25\n3,4,6,24-04-02\n"
+    )
+    run("upload", "raw.csv", "--name=raw", "--skip=1", "--na", "-999", "--exclude=id", "--year-first")
+    run("derive", "raw", '{"op": "distinct"}', "--name=once")
+    run("download", "once", "--columns=day", "--columns=x", "--output=once.csv")
+    assert (tmp_path / "once.csv").read_text() == '"day","x"\n"2024-03-25",\n"2024-04-02",4\n'

@@ -144,3 +144,11 @@ def test_the_async_client_does_the_same(client, url, tmp_path):
             return await asyncio.gather(*(other.predict(model, {"area": area}) for area in (40, 80)))
 
     assert [each[0].value for each in asyncio.run(price())] == pytest.approx([97.15450908, 185.9408023])
+
+
+def test_a_category_keeps_its_order_and_rows_come_by_column(client):
+    frame = pd.DataFrame({"size": pd.Categorical(["big", "small"], ["small", "big"]), "y": [1.0, -1.0]})
+    dataset = client.upload(frame, na=[-1])
+    assert dataset.json["columns"][0]["levels"] == ["small", "big"]
+    assert client.records(dataset, columns=["y"]) == [{"y": 1}, {"y": None}]
+    assert list(client.rows(dataset, columns=["y", "size"])) == ["y", "size"]

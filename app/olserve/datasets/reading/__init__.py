@@ -1,17 +1,18 @@
 """From a file as somebody saved it to typed columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
+from olserve.datasets.reading.columnar import open_arrow, open_parquet
 from olserve.datasets.reading.columns import type_columns
 from olserve.datasets.reading.delimited import open_delimited
-from olserve.datasets.reading.parquet import open_parquet
-from olserve.datasets.reading.records import looks_like_json, open_records
-from olserve.datasets.reading.source import Limits, Overrides, Source
-from olserve.datasets.reading.totals import total_label
-from olserve.datasets.reading.unpack import as_utf8, decompressed
+from olserve.datasets.reading.formats import format_of, looks_like_json, refuse_markup
+from olserve.datasets.reading.records import open_records
+from olserve.datasets.reading.source import Limits, Overrides, Source, unreadable
+from olserve.datasets.reading.text import as_utf8, offset_of_line, start_of
+from olserve.datasets.reading.unpack import unpacked
 from olserve.datasets.reading.workbook import open_workbook
 from olserve_core.errors import Notice
 
@@ -30,30 +31,24 @@ class FileFormat:
 
 def read_file(path: Path, overrides: Overrides, limits: Limits) -> tuple[pa.Table, FileFormat, list[Notice]]:
     """Working copies are left beside the file, so its folder must be disposable."""
-    source = _open(path, overrides, limits)
+    source = _open(unpacked(path, limits), overrides, limits)
     table, warnings = type_columns(source, overrides)
-    if label := total_label(table):
-        message = f"The last row, '{label}', holds the sums of the others, so it was left out."
-        table, warnings = type_columns(replace(source, n_rows=len(table) - 1), overrides)
-        warnings.append(Notice("total_skipped", message))
     read_as = FileFormat(source.format, source.encoding, source.delimiter, source.sheet)
     return table, read_as, [*source.warnings, *warnings]
 
 
 def _open(path: Path, overrides: Overrides, limits: Limits) -> Source:
-    """The content decides the format: clients send any name and any content type."""
-    if _start(path).startswith(b"\x1f\x8b"):
-        path = decompressed(path, limits)
-    if _start(path).startswith(b"PAR1\x15"):
-        return open_parquet(path, limits)
-    if _start(path).startswith(b"PK\x03\x04"):
-        return open_workbook(path, overrides.sheet, limits)
+    format = format_of(start_of(path), overrides.encoding)
+    if format in ("parquet", "arrow"):
+        if overrides.skip:
+            raise unreadable(f"A {format} file has no lines to skip. Leave out ?skip=.")
+        return open_parquet(path, limits) if format == "parquet" else open_arrow(path, limits)
+    if format != "text":
+        return open_workbook(path, format, overrides, limits)
     path, encoding = as_utf8(path, overrides.encoding)
-    if looks_like_json(_start(path)):
-        return open_records(path, encoding, limits)
-    return open_delimited(path, overrides.delimiter, encoding, limits)
-
-
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4096)
+    offset = offset_of_line(path, overrides.skip or 0)
+    start = start_of(path, offset)
+    if looks_like_json(start):
+        return open_records(path, offset, encoding, limits)
+    refuse_markup(start)
+    return open_delimited(path, offset, encoding, overrides, limits)

@@ -1,118 +1,154 @@
 """Type all the columns of a source. What one column leaves ambiguous, the others settle."""
 
+import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from olserve.datasets.arrays import field_of
-from olserve.datasets.reading.collect import Collector, collect
-from olserve.datasets.reading.infer import Draft, Evidence, Typed
-from olserve.datasets.reading.source import Overrides, Source, unreadable
-from olserve.datasets.threads import map_ahead
-from olserve_core.errors import InputError, Notice, did_you_mean
-from olserve_core.spellings import Spelling
-from olserve_core.spellings.numbers import Mark, number_form
-from olserve_core.spellings.shapes import shape_of
+from olserve.datasets.arrays import field_of, type_of
+from olserve.datasets.reading.collect import Cells, Collected, collect, narrowed
+from olserve.datasets.reading.infer import Draft, Typed, named_cells
+from olserve.datasets.reading.source import Declared, Overrides, Source, pool_size, unreadable
+from olserve.datasets.reading.totals import without_totals
+from olserve_core.errors import InputError, Notice, did_you_mean, listing
+from olserve_core.spellings import ColumnType, Spelling
+from olserve_core.spellings.cells import missing_values
+from olserve_core.spellings.numbers import Mark
+from olserve_core.spellings.words import as_text
 from olserve_core.table import Reading
+
+_INDEX_NAME = re.compile(r"Unnamed: 0|__index_level_0__")
+_MISSING_CODE = re.compile(r"(-99|999)9*(\.9+)?")
 
 
 def type_columns(source: Source, overrides: Overrides) -> tuple[pa.Table, list[Notice]]:
+    named = [*overrides.types, *overrides.keep_na, *overrides.exclude]
+    categories: dict[str, ColumnType] = {
+        n: "text" for n, d in source.declared.items() if d.levels is not None
+    }
+    overrides = replace(overrides, types={**categories, **overrides.types})
     as_text = {name for name, kind in overrides.types.items() if kind != "number"} | overrides.keep_na
-    collectors, n_blank = collect(source, as_text)
-    if not collectors:
+    columns, n_blank = collect(source, as_text, overrides.exclude)
+    if not columns:
         raise unreadable("The file has no data rows. Send a header and at least one row.")
-    _check_names([*overrides.types, *overrides.keep_na], collectors)
-    typed = _convert(source, collectors, overrides)
-    for name in source.unnamed:
-        if typed[name].array.null_count == len(typed[name].array) and len(typed) > 1:
+    _check_names(named, columns)
+    first = next(iter(columns))
+    warnings = _leave_out(columns, source, overrides)
+    columns, left_out = without_totals(columns)
+    typed = _convert(columns, source, overrides)
+    for name in source.optional:
+        if name in typed and typed[name].array.null_count == len(typed[name].array) and len(typed) > 1:
             del typed[name]
-    warnings = [column.warning for column in typed.values() if column.warning]
+    declared = dict(source.declared)
+    if first in typed and (first in source.optional or _INDEX_NAME.fullmatch(first)):
+        declared.setdefault(first, Declared(is_index=_could_label_rows(typed[first].array)))
+    warnings += [warning for column in typed.values() for warning in column.warnings] + left_out
     if n_blank:
         warnings.append(Notice("blank_rows", f"Rows with nothing in any cell were left out: {n_blank:,}."))
-    fields = [field_of(name, column.array.type, column.reading) for name, column in typed.items()]
+    fields = [field_of(name, c.array.type, _as_declared(c, declared.get(name))) for name, c in typed.items()]
     return pa.table([column.array for column in typed.values()], schema=pa.schema(fields)), warnings
 
 
-def _convert(source: Source, collectors: dict[str, Collector], overrides: Overrides) -> dict[str, Typed]:
-    n_rows = max(column.n_rows for column in collectors.values())
+def _leave_out(columns: dict[str, Collected], source: Source, overrides: Overrides) -> list[Notice]:
+    unusable = [
+        f"'{name}' ({what})" for name, what in source.unusable.items() if name not in overrides.exclude
+    ]
+    for name in {*overrides.exclude, *source.unusable}:
+        del columns[name]
+    if not columns:
+        cause = (
+            f"These hold no numbers, dates or text: {listing(unusable)}" if unusable else "All are excluded"
+        )
+        raise unreadable(f"No column is left. {cause}.")
+    message = f"Columns that hold no numbers, dates or text were left out: {listing(unusable)}."
+    return [Notice("columns_skipped", message)] if unusable else []
 
-    def draft_all(chosen: dict[str, Collector]) -> dict[str, Draft]:
-        def draft(name: str) -> Draft:
-            return Draft(name, chosen[name].cells(), overrides.types.get(name), name in overrides.keep_na)
 
-        if again := {name for name, column in chosen.items() if column.is_respelled}:
-            chosen = chosen | collect(source, again, only=again)[0]
-        return dict(zip(chosen, map_ahead(draft, chosen, n_rows)))
+def _convert(columns: dict[str, Collected], source: Source, overrides: Overrides) -> dict[str, Typed]:
+    """Empties `columns`, so that each one's cells are freed once it has its type."""
+    names = list(columns)
+    n_rows = len(columns[names[0]])
 
-    drafts = draft_all({name: column for name, column in collectors.items() if column.as_text})
-    plain = {name: column for name, column in collectors.items() if not column.as_text}
-    marks = [column.mark for column in plain.values() if column.mark_is_proven]
-    marks += [draft.evidence.proven for draft in drafts.values() if draft.type == "number"]  # type: ignore[misc]
-    file_mark = overrides.decimal or _unanimous(marks)
-    # With no decimal comma anywhere, 1.234 is what it is to any program; but semicolons hint at one.
-    points_are_usual = "," not in marks and source.delimiter != ";"
-    assumed = file_mark or ("." if points_are_usual else None)
-    drafts |= draft_all(
-        {n: c for n, c in plain.items() if c.mark not in (None, assumed) and not c.mark_is_proven}
-    )
-    orders = [draft.evidence.proven for draft in drafts.values() if draft.type == "date"]
-    file_order = _unanimous(orders) if overrides.day_first is None else overrides.day_first
+    def draft(name: str) -> Draft:
+        return Draft(name, columns.pop(name), overrides, is_csv=source.format == "csv")
 
     def convert(name: str) -> Typed:
-        draft = drafts.pop(name)
-        if draft.type == "date":
-            return draft.convert(".", _settle_order(name, draft.evidence, file_order))
-        return draft.convert(_settle_mark(name, draft.evidence, file_mark, points_are_usual), None)
+        if name in drafts:
+            typed = drafts.pop(name).convert(file_mark, points_are_usual, file_order)
+        else:
+            typed = _of_numbers(columns.pop(name), source.marks.get(name) or file_mark or ".", overrides.na)
+        is_open = type_of(typed.array.type) == "number" and name not in overrides.types
+        return _with_missing_codes_named(name, typed) if is_open else typed
 
-    names = [name for name in collectors if name in drafts]
-    typed = dict(zip(names, map_ahead(convert, names, n_rows)))
-    return {
-        name: typed.get(name) or Typed(column.numbers(), Reading(Spelling(column.mark or file_mark or ".")))
-        for name, column in collectors.items()
-    }
+    with ThreadPoolExecutor(pool_size(n_rows)) as pool:
+        texts = [name for name in names if isinstance(columns[name], Cells)]
+        drafts = dict(zip(texts, pool.map(draft, texts)))
+        marks = {draft.numbers.proven_mark() for draft in drafts.values() if draft.type == "number"}
+        marks |= {source.marks.get(name) for name in columns}
+        file_mark = overrides.decimal or _unanimous(marks)
+        # With no decimal comma anywhere, 1.234 is what it is to any program; but semicolons hint at one.
+        points_are_usual = "," not in marks and source.delimiter != ";"
+        orders = {draft.dates.proven_order() for draft in drafts.values() if draft.type == "date"}
+        file_order = _unanimous(orders) if overrides.day_first is None else overrides.day_first
+        return dict(zip(names, pool.map(convert, names)))
 
 
-def _unanimous(votes: Iterable[Any]) -> Any:
-    cast = set(votes) - {None}
+def _unanimous[T](votes: set[T | None]) -> T | None:
+    cast = votes - {None}
     return cast.pop() if len(cast) == 1 else None
 
 
-def _settle_mark(name: str, evidence: Evidence, file_mark: Mark | None, points_are_usual: bool) -> Mark:
-    if evidence.doubtful is None:
-        return _unanimous([evidence.proven]) or file_mark or "."
-    if file_mark:
-        return file_mark
-    form = number_form(shape_of(evidence.doubtful))
-    if form and points_are_usual:
-        # Dollars and pounds have no third decimal, and a point in anything but money is a decimal point.
-        is_money = form.unit is not None and form.unit in "$£€"
-        if form.unit in ("$", "£") if "," in evidence.doubtful else not is_money:
-            return "."
-    raise InputError(
-        "ambiguous_number",
-        f"In column '{name}', '{evidence.doubtful}' could have a decimal mark or a thousands separator, "
-        "and the other columns do not settle it. Add ?decimal=. if one and a half is 1.5, "
-        "or ?decimal=, if it is 1,5.",
-    )
+def _of_numbers(numbers: pa.ChunkedArray, mark: Mark, na: tuple[str, ...]) -> Typed:
+    spelling = Spelling(mark, na=na)
+    if codes := missing_values("number", spelling):
+        values = numbers.to_numpy().astype(float)
+        numbers = narrowed(np.where(np.isin(values, codes), np.nan, values))
+    return Typed(numbers, Reading(spelling))
 
 
-def _settle_order(name: str, evidence: Evidence, file_order: bool | None) -> bool | None:
-    if isinstance(evidence.proven, bool):
-        return evidence.proven
-    if evidence.doubtful and file_order is None:
-        raise InputError(
-            "ambiguous_date",
-            f"In column '{name}', '{evidence.doubtful}' could have the day or the month first, and the "
-            "other columns do not settle it. Add ?day_first=true or ?day_first=false.",
-        )
-    return file_order
+def _with_missing_codes_named(name: str, typed: Typed) -> Typed:
+    """A run of nines, such as -999, is a stray if it has a sign or a size that no other number has."""
+    extremes = pc.min_max(typed.array).as_py().values()
+    for code in (each for each in extremes if _MISSING_CODE.fullmatch(as_text(each))):
+        values = np.asarray(typed.array, float)
+        others = values[(values != code) & ~np.isnan(values)]
+        if len(others) < 2:
+            continue
+        is_far = abs(code) > max(5 * np.abs(others).max(), 10 * np.ptp(others))
+        if is_far or code < 0 <= others.min():
+            where = named_cells(np.flatnonzero(values == code), [as_text(code)] * 5)
+            refusal = (
+                f"Column '{name}' has cells that look like a code for missing: {where}. Upload with "
+                f"?na={as_text(code)} to read them as missing, or with ?type={name}:number if they are true."
+            )
+            return Typed(
+                typed.array, replace(typed.reading, refusal=refusal), [Notice("stray_values", refusal)]
+            )
+    return typed
+
+
+def _could_label_rows(column: pa.Array | pa.ChunkedArray) -> bool:
+    """As the first column does where R or pandas has saved its row names."""
+    is_label = type_of(column.type) == "text" or pa.types.is_integer(column.type)
+    return is_label and not column.null_count and len(column.unique()) == len(column)
+
+
+def _as_declared(typed: Typed, declared: Declared | None) -> Reading:
+    if declared is None:
+        return typed.reading
+    spelling = typed.reading.spelling
+    spelling = replace(spelling, zone=declared.zone or spelling.zone, unit=declared.unit or spelling.unit)
+    levels = tuple(declared.levels or ()) if type_of(typed.array.type) == "text" else ()
+    return replace(typed.reading, spelling=spelling, levels=levels, is_index=declared.is_index)
 
 
 def _check_names(wanted: Iterable[str], names: Collection[str]) -> None:
     for name in wanted:
         if name not in names:
-            message = (
-                f"An override names '{name}', but the file has no such column.{did_you_mean(name, names)}"
-            )
+            hint = did_you_mean(name, names)
+            message = f"An override names '{name}', but the file has no such column.{hint}"
             raise InputError("unknown_column", message)

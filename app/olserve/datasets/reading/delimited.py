@@ -1,162 +1,146 @@
-"""CSV and its relatives: find the layout from the first rows, then read blocks of whole rows."""
+"""CSV and its relatives: find the table's layout from its first and last rows."""
 
-import codecs
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
+from olserve.datasets.reading.blocks import QUOTE_FAULT, Body, batches
 from olserve.datasets.reading.dialect import Dialect, find_dialect
-from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, is_blank, is_prose, name_columns
-from olserve.datasets.reading.source import LONGEST_ROW, Batch, Limits, Source, unreadable
-from olserve.datasets.reading.unpack import BLOCK_BYTES, line_at, not_text
-from olserve.errors import TooLarge
-from olserve_core.scanning.rows import (
-    BAD_QUOTE,
-    BLANK,
-    SPACE_BEFORE_QUOTE,
-    SPANS_LINES,
-    TEXT_AFTER_QUOTE,
-    Rows,
-    room_for,
+from olserve.datasets.reading.header import (
+    SAMPLE_ROWS,
+    Row,
+    find_header,
+    find_notes,
+    is_blank,
+    is_prose,
+    is_value,
+    name_columns,
+    title_notice,
 )
+from olserve.datasets.reading.source import Limits, Overrides, Source, unreadable
+from olserve.datasets.reading.text import line_at, not_text, start_of
+from olserve.datasets.rows import without_defusing
+from olserve.errors import TooLarge
+from olserve_core.errors import Notice
+from olserve_core.spellings.numbers import EITHER_MARK, MARKS, Mark
+from olserve_core.spellings.words import NO_VALUE
 
 _SAMPLE_BYTES = 2**21
-_BATCH_BYTES = 2**21
-_SEP_LINE = re.compile(rb'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1e]")
-_QUOTE_FAULT = (
-    "has a quoted cell that does not end at a delimiter, so the file is cut off or has a stray quote. "
-    'Close the cell, and write a quote inside it as "".'
-)
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+_COMMENTS = re.compile(r"(?:\s*+#[^\r\n]*+(?:\r\n?|\n))*")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_DECIMAL = {mark: re.compile(rf"[-+]?[0-9]*(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?") for mark in MARKS}
+_DOUBTFUL = re.compile(rf"[-+]?{EITHER_MARK}")
 
 
-@dataclass(frozen=True)
-class _Body:
-    """The rows under the header."""
-
-    path: Path
-    dialect: Dialect
-    names: list[str]
-    offset: int
-    is_padded: bool
-    """A space follows each of the header's delimiters."""
-
-
-def open_delimited(path: Path, delimiter: str | None, encoding: str, limits: Limits) -> Source:
-    with path.open("rb") as file:
-        sample = file.read(BLOCK_BYTES)
-        while sample.count(b"\n") < 10 * SAMPLE_ROWS and len(sample) < _SAMPLE_BYTES and file.peek(1):
-            sample += file.read(len(sample))
-    _refuse_binary(sample[:4096])
-    text = sample.removeprefix(codecs.BOM_UTF8)
-    if declared := _SEP_LINE.match(text):
-        delimiter, text = delimiter or declared[1].decode(errors="replace"), text[declared.end() :]
+def open_delimited(path: Path, offset: int, encoding: str, overrides: Overrides, limits: Limits) -> Source:
+    sample = _text_at(path, offset, _SAMPLE_BYTES)
+    delimiter = overrides.delimiter
+    n_above = 0
+    if declared := _SEP_LINE.match(sample):
+        delimiter = delimiter or declared[1]
+        n_above = declared.end()
     if delimiter and not (len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n\0'):
         raise unreadable(f"{delimiter!r} cannot be the delimiter. Use one ASCII character, or `tab`.")
-    dialect = find_dialect(text, delimiter)
-    top, used = dialect.first_rows(text)
-    limits.check_shape(0, int(top.widths[used].max(initial=0)))
-    rows: list[Row] = [()] * (used.max(initial=-1) + 1)
-    for row in used:
-        rows[row] = top.cells(row)
-    position, warnings = find_header(rows)
-    bounds = (top.bounds[: position + 2] + len(sample) - len(text)).tolist()
-    if (is_bad := top.flags[: position + 1] & BAD_QUOTE).any():
-        raise unreadable(f"Line {line_at(path, bounds[is_bad.argmax()])} {_QUOTE_FAULT}")
-    offset = min(bounds[-1], len(sample))
-    if offset >= _SAMPLE_BYTES:
+    comments = _comments(sample[n_above:], delimiter) if overrides.skip is None else ""
+    n_above += len(comments)
+    dialect = find_dialect(sample[n_above:], delimiter)
+    top = dialect.first_rows(sample[n_above:])
+    rows = [cells for cells, _ in top]
+    limits.check_shape(0, max(map(len, rows), default=0))
+    if not rows and sample[n_above:].strip():
+        raise unreadable(f"Line {line_at(path, offset + _size(sample[:n_above]))} {QUOTE_FAULT}")
+    cells, n_rows_above, warnings = find_header(rows, may_have_title=overrides.skip is None)
+    if comments and not warnings:
+        warnings.append(title_notice(comments.strip().splitlines()[0]))
+    above = sample[:n_above] + "".join(text for _, text in top[:n_rows_above])
+    if _size(above) >= _SAMPLE_BYTES:
         message = f"The header does not end within {_SAMPLE_BYTES:,} bytes. Is this a table?"
         raise TooLarge("too_large", message)
-    _check_utf8(path, np.frombuffer(sample, np.uint8, offset), is_whole=True)
-    header = name_columns(_fit_to_rows(rows[position], rows[position + 1 :]))
-    body = _Body(path, dialect, header.names, offset, is_prose(rows[position]))
-    warnings += header.warnings
+    if re.search("[\udc80-\udcff]", above):
+        raise not_text(path, "utf-8")
+    first = [row for row in rows[n_rows_above:] if not is_blank(row)]
+    is_quoted = sample[len(above) :].startswith('"')
+    names = without_defusing(pa.array(cells, pa.string())).to_pylist()
+    header = name_columns(_fit_to_rows(names, first, dialect, is_quoted))
+    start = offset + _size(above)
+    end, notes = _end_of_table(path, start, dialect, first, len(header.names))
+    marks = _proven_marks(header.names, first)
+    body = Body(path, start, end, dialect, header.names, is_prose(cells), bool(overrides.keep_na), marks)
     return Source(
-        "csv", lambda: _batches(body), warnings, encoding, dialect.delimiter, unnamed=header.unnamed
+        "csv",
+        partial(batches, body),
+        warnings + header.warnings + notes,
+        encoding,
+        dialect.delimiter,
+        optional=header.unnamed,
+        marks=marks,
     )
 
 
-def _refuse_binary(start: bytes) -> None:
-    if len(_CONTROL.findall(start)) > max(2, len(start) // 20) or start.startswith(b"%PDF"):
-        raise unreadable(
-            "Line 1 begins binary data, not a table. Send CSV, xlsx, Parquet or JSON. "
-            "For UTF-16 without a byte-order mark, add ?encoding=utf-16-le."
-        )
+def _text_at(path: Path, offset: int, size: int) -> str:
+    return start_of(path, offset, size).decode(errors="surrogateescape")
 
 
-def _check_utf8(path: Path, data: np.ndarray, is_whole: bool) -> None:
-    """A block's last character may be cut short, and is read again with the next block."""
-    size = len(data) if is_whole else len(data) - 1 - (data[:-5:-1] >> 6 != 2).argmax()
-    bounds = pa.py_buffer(np.array([0, size], np.int32))
-    try:
-        pa.StringArray.from_buffers(1, bounds, pa.py_buffer(data)).validate(full=True)
-    except pa.ArrowInvalid:
-        raise not_text(path, "utf-8") from None
+def _size(text: str) -> int:
+    return len(text.encode(errors="surrogateescape"))
 
 
-def _fit_to_rows(header: Row, rows: list[Row]) -> Row:
-    """Allow a delimiter after the last cell on the header alone, or on the data rows alone."""
-    rows = [row for row in rows if not is_blank(row)]
+def _comments(sample: str, delimiter: str | None) -> str:
+    """The opening lines that start with #. The last of them is the header if the table has no other."""
+    lines = _LINE.findall(_COMMENTS.match(sample)[0])  # type: ignore[index]
+    if not lines:
+        return ""
+    rest = sample[sum(map(len, lines)) :]
+    dialect = find_dialect(rest, delimiter)
+    last, below = (next(iter(dialect.first_rows(text)), ([], ""))[0] for text in (lines[-1], rest))
+    is_header = len(last) == len(below) and (any(map(is_value, below)) or not lines[-1].startswith("# "))
+    is_header &= len(last) > 1 or any(map(is_value, below))
+    return "".join(lines[:-1] if is_header else lines)
+
+
+def _fit_to_rows(header: Row, rows: list[Row], dialect: Dialect, is_quoted: bool) -> Row:
+    """Allow a last delimiter on the header alone or on the rows alone, and row names with no header cell."""
     width = len(rows[0]) if rows else len(header)
-    if all(len(row) == width and is_blank(row[len(header) :]) for row in rows) and is_blank(header[width:]):
+    if any(len(row) != width for row in rows[:3]):
+        return header
+    if all(is_blank(row[len(header) :]) for row in rows) and is_blank(header[width:]):
         return [*header[:width], *[""] * (width - len(header))]
+    labels = [row[0] for row in rows]
+    # Among commas, a cell too many could also be the half of a number such as 30,5.
+    are_names = is_quoted or (dialect.delimiter != "," and all(map(str.isdigit, labels)))
+    if width == len(header) + 1 and are_names and len(set(labels)) == len(labels):
+        return ["", *header]
     return header
 
 
-def _batches(body: _Body) -> Iterator[Batch]:
-    """Each block starts at the row that the one before cut short."""
-    at, width, end = body.offset, len(body.names), body.path.stat().st_size
-    # A block costs time for each column, but several are in memory at once.
-    room = max(_BATCH_BYTES, 2**11 * width, min(2**17 * width, end // (32 if width < 256 else 6), 2**24))
-    with body.path.open("rb") as file:
-        while at < end:
-            file.seek(at)
-            data = room_for(size := min(room, end - at))
-            file.readinto(data.data[:size])
-            _check_utf8(body.path, data[:size], is_whole=at + size == end)
-            rows = body.dialect.split(data, size, is_last=at + size == end)
-            if not len(rows.grid):
-                if room >= LONGEST_ROW:
-                    fault = f"has a row of over {LONGEST_ROW:,} bytes, or a stray quote."
-                    raise TooLarge("too_large", f"Line {line_at(body.path, at)} {fault}")
-                room = min(4 * room, LONGEST_ROW)
-                continue
-            _check(body, rows, at)
-            blank = rows.flags & BLANK > 0
-            yield Batch(body.names, rows.grid[~blank], int((rows.widths[blank] == width).sum()))
-            at += int(rows.bounds[-1])
+def _end_of_table(
+    path: Path, start: int, dialect: Dialect, first: list[Row], width: int
+) -> tuple[int, list[Notice]]:
+    """The offset at which any closing notes and blank lines begin."""
+    end = path.stat().st_size
+    tail = max(start, end - 4096)
+    lines = _LINE.findall(_text_at(path, tail, end - tail))[tail > start :][-SAMPLE_ROWS:]
+    last: list[Row] = []
+    for line in reversed(lines):
+        if line.count('"') % 2 or not (found := dialect.first_rows(line)):
+            break  # the lines above may be part of one quoted cell
+        last.insert(0, found[0][0])
+    n_notes, warnings = find_notes(last, first, width)
+    while n_notes < len(last) and width > 1 and not lines[-n_notes - 1].strip("\r\n"):
+        n_notes += 1
+    return end - _size("".join(lines[len(lines) - n_notes :])), warnings
 
 
-def _check(body: _Body, rows: Rows, at: int) -> None:
-    """Raise for the first row that is not whole. The rows were read from byte `at` on."""
-    width, delimiter = len(body.names), body.dialect.delimiter
-    is_ragged = (rows.widths != width) & (rows.flags & BLANK == 0)
-    is_suspect = rows.flags & BAD_QUOTE > 0
-    if delimiter == "\t" or not body.is_padded:
-        doubtful = SPANS_LINES if delimiter == "\t" else SPANS_LINES | SPACE_BEFORE_QUOTE
-        is_suspect |= rows.flags & doubtful == doubtful
-    for row in np.flatnonzero(is_ragged | is_suspect).tolist():
-        if rows.flags[row] & BAD_QUOTE or (is_ragged[row] and rows.flags[row] & TEXT_AFTER_QUOTE):
-            fault = _QUOTE_FAULT
-        elif is_ragged[row]:
-            start = delimiter.join(rows.cells(row, 80))[:80]
-            fault = (
-                f"has {rows.widths[row]} cell(s), but the header has {width}: {start!r}. Complete or remove "
-                f"the line, and quote any cell with {delimiter!r} in it. "
-                "If that is not the delimiter, set ?delimiter=."
-            )
-        elif _holds_whole_rows(rows.cells(row), delimiter):
-            fault = "has a quote that takes in the rows after it. Remove or double it."
-        else:
-            continue
-        raise unreadable(f"Line {line_at(body.path, at + int(rows.bounds[row]))} {fault}")
-
-
-def _holds_whole_rows(row: Row, delimiter: str) -> bool:
-    """Two stray quotes can pass for one long cell: after a space, or among tabs, where many do not quote."""
-    lines = delimiter.join(row).split("\n")
-    return len(lines) > 1 and len(row) > 1 and all(line.count(delimiter) == len(row) - 1 for line in lines)
+def _proven_marks(names: list[str], rows: list[Row]) -> dict[str, Mark]:
+    """The columns of plain decimals. As their mark is certain, nothing is lost by reading them as floats."""
+    marks: dict[str, Mark] = {}
+    for name, *cells in zip(names, *(row for row in rows if len(row) == len(names))):
+        cells = [cell.lstrip(" ") for cell in cells if cell.lstrip(" ") not in NO_VALUE]
+        for mark in MARKS:
+            is_proven = any(mark in cell and not _DOUBTFUL.fullmatch(cell) for cell in cells)
+            if is_proven and all(map(_DECIMAL[mark].fullmatch, cells)):
+                marks[name] = mark
+    return marks

@@ -1,73 +1,85 @@
-"""A JSON array of records, or JSON Lines, decoded a few records at a time."""
+"""JSON records: in an array, one on each line, or inside one object."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import msgspec
+import numpy as np
+lazy import polars as pl
 
+from olserve.datasets.reading.cursor import Cursor, Record
+from olserve.datasets.reading.documents import unwrapped
 from olserve.datasets.reading.header import name_columns
 from olserve.datasets.reading.source import (
     CELLS_PER_BATCH,
-    LONGEST_ROW,
     Batch,
     Limits,
     Source,
     array_of,
+    batch_of,
     unreadable,
 )
-from olserve.datasets.reading.unpack import BLOCK_BYTES, not_text
-from olserve_core.errors import InputError
+from olserve.datasets.reading.text import BLOCK_BYTES, line_at, not_text, start_of
+from olserve_core.spellings.words import EXACT_INTEGERS
 
-# JSON under a comment or a code fence is refused as JSON, and not read as CSV under a title.
-_START = re.compile(
-    rb'(?:\xef\xbb\xbf)?(?:(?://|# |```).*\n)*\s*(?:\{\s*["}]|\[\s*(?:[]{["]|[-0-9.]+\s*[],]))'
-)
-_SPACE = re.compile(r"[ \t\r\n]*")
-_SHAPE_HINT = 'Send [{"area": 60, "price": 140}, …], or one such object on each line.'
-_ITEMS, _LINES = re.compile(r".*\}(?=\s*,\s*\{)", re.DOTALL), re.compile(r".*\}(?=\r?\n)", re.DOTALL)
+_BLOCK_BYTES = 2**22
+_DEEPEST = 4
+_NULL = re.compile(rb'": ?null')
 
-Record = dict[str, Any]
-_decode_items = msgspec.json.Decoder(list[Record]).decode
-_decode_lines = msgspec.json.Decoder(Record).decode_lines
+type Keys = tuple[str, ...]
+"""The way to a value through nested objects."""
 
 
-def looks_like_json(start: bytes) -> bool:
-    return _START.match(start) is not None
+def open_records(path: Path, offset: int, encoding: str, limits: Limits) -> Source:
+    optional: set[str] = set()
+
+    def batches(as_text: object) -> Iterator[Batch]:
+        try:
+            found = unwrapped(path, offset, limits)
+            if isinstance(found, dict):
+                header = name_columns(list(found))
+                optional.update(header.unnamed)
+                yield Batch(dict(zip(header.names, found.values())))
+            else:
+                yield from _batches(found or path, 0 if found else offset, limits, optional)
+        except UnicodeDecodeError:
+            raise not_text(path, "utf-8") from None
+        except UnicodeEncodeError:
+            raise unreadable("The JSON has a \\u escape that is half of a character. Remove it.") from None
+
+    return Source("json", batches, encoding=encoding, optional=optional)
 
 
-def open_records(path: Path, encoding: str, limits: Limits) -> Source:
-    return Source("json", lambda: _batches(path, limits), encoding=encoding)
-
-
-def _batches(path: Path, limits: Limits) -> Iterator[Batch]:
-    keys: dict[str, None] = {}
+def _batches(path: Path, offset: int, limits: Limits, parents: set[str]) -> Iterator[Batch]:
+    """Polars reads lines for as long as they are flat and alike, and a cursor reads the rest."""
+    known: dict[Keys, None] = {}
     n_rows = 0
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for records in _groups(_runs(_Cursor(file))):
-                if not set().union(*records) <= keys.keys():  # faster than keeping their order every time
-                    keys |= dict.fromkeys(chain.from_iterable(records))
-                n_rows += len(records)
-                limits.check_shape(n_rows, len(keys))
-                columns = [array_of(list(map(dict.get, records, repeat(key)))) for key in keys]
-                yield Batch(name_columns(list(keys)).names, columns)
-    except UnicodeDecodeError:
-        raise not_text(path, "utf-8") from None
-    except UnicodeEncodeError:
-        raise unreadable("The JSON has a \\u escape that is half of a character. Remove it.") from None
+    for frame, size in _flat_lines(path, offset):
+        known = dict.fromkeys((key,) for key in frame.columns)
+        offset += size
+        n_rows += len(frame)
+        limits.check_shape(n_rows, len(known))
+        frame.columns = name_columns(frame.columns).names
+        yield batch_of(frame)
+    with path.open(encoding="utf-8") as file:
+        file.seek(offset)
+        for records in _groups(Cursor(file, lambda: line_at(path, offset)).runs()):
+            n_rows += len(records)
+            found = {}
+            for keys, values in _fields(records, (), parents):
+                known[keys] = None
+                limits.check_shape(n_rows, len(known))
+                found[keys] = array_of(values)
+            absent = array_of([None] * len(records))
+            names = name_columns([".".join(keys) for keys in known]).names
+            yield Batch({name: found.get(keys, absent) for name, keys in zip(names, known)})
 
 
-def _wraps_a_table(record: Record) -> bool:
-    nested = [value for value in record.values() if isinstance(value, list | dict)]
-    return 0 < len(nested) == len(record) or any(isinstance(x, list | dict) for v in nested for x in v)
-
-
-def _groups(runs: Iterator[list[Record]]) -> Iterator[list[Record]]:
+def _groups(runs: Iterable[list[Record]]) -> Iterator[list[Record]]:
     group: list[Record] = []
     for run in runs:
         group += run
@@ -78,75 +90,51 @@ def _groups(runs: Iterator[list[Record]]) -> Iterator[list[Record]]:
         yield group
 
 
-def _runs(cursor: _Cursor) -> Iterator[list[Record]]:
-    if not cursor.take("["):
-        first = cursor.record()
-        if not cursor.peek() and _wraps_a_table(first):
-            raise unreadable(f"The JSON is one object that holds lists, not records. {_SHAPE_HINT}")
-        yield [first]
-        while cursor.peek():
-            yield cursor.run(in_array=False)
-        return
-    if cursor.peek() != "]":
-        yield cursor.run(in_array=True)
-    while cursor.take(","):
-        yield cursor.run(in_array=True)
-    if not cursor.take("]") or cursor.peek():
-        raise cursor.fault("the array is cut off, or lacks a comma, or has text after it")
+def _fields(records: list[Record], above: Keys, parents: set[str]) -> Iterator[tuple[Keys, list[Any]]]:
+    """Each key's values. Those of a nested object are columns of their own, such as `home.area`."""
+    names = records[0].keys()
+    if not set().union(*records) <= names:  # faster than keeping their order every time
+        names = dict.fromkeys(chain.from_iterable(records)).keys()
+    for name in names:
+        keys = (*above, name)
+        values = list(map(dict.get, records, repeat(name)))
+        if len(keys) < _DEEPEST and dict in set(map(type, values)):
+            parents.add(".".join(keys))
+            yield keys, [None if type(value) is dict else value for value in values]
+            yield from _fields([value if type(value) is dict else {} for value in values], keys, parents)
+        else:
+            yield keys, values
 
 
-class _Cursor:
-    """A position in a file of which only a window is in memory."""
+def _flat_lines(path: Path, offset: int) -> Iterator[tuple[pl.DataFrame, int]]:
+    """Blocks of lines and their sizes, while they have only the keys and types of the first lines."""
+    sample = start_of(path, offset, BLOCK_BYTES).rpartition(b"\n")[0]
+    types = {str: pl.String, bool: pl.Boolean, int: pl.Float64, float: pl.Float64}
+    with suppress(ValueError, KeyError, RecursionError, pl.exceptions.PolarsError), path.open("rb") as file:
+        first = msgspec.json.Decoder(Record).decode_lines(sample)
+        schema: dict[str, Any] = dict.fromkeys(chain.from_iterable(first), pl.String)
+        schema |= {key: types[type(value)] for r in first for key, value in r.items() if value is not None}
+        file.seek(offset)
+        while schema and (block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)).startswith(b"{"):
+            frame = pl.read_ndjson(block, schema=schema)
+            if not _is_faithful(frame, block):
+                return
+            yield frame, len(block)
 
-    def __init__(self, file: TextIO) -> None:
-        self._file, self._window, self._at, self._lines_before = file, "", 0, 0
-        self._decode, self._is_tried = json.JSONDecoder().raw_decode, False
 
-    def peek(self) -> str:
-        """The next character that is not a space, or nothing at the end of the file."""
-        while True:
-            self._at = _SPACE.match(self._window, self._at).end()  # type: ignore[union-attr]
-            if self._at < len(self._window) or not self._read_more():
-                return self._window[self._at : self._at + 1]
+def _is_faithful(frame: pl.DataFrame, block: bytes) -> bool:
+    """Polars drops a new key, makes text of any value in a column of text, and rounds a long id.
 
-    def take(self, character: str) -> bool:
-        found = self.peek() == character
-        self._at += found
-        return found
-
-    def run(self, in_array: bool) -> list[Record]:
-        """Once in each window, msgspec takes all the records that seem to end in it.
-
-        Python's decoder takes the others one by one: it is slower, but reads NaN and finds the faulty record.
-        """
-        if self.peek() and not self._is_tried:
-            self._is_tried = True
-            with suppress(msgspec.DecodeError, RecursionError):
-                if run := (_ITEMS if in_array else _LINES).match(self._window, self._at):
-                    records = _decode_items(f"[{run[0]}]") if in_array else _decode_lines(run[0])
-                    self._at = run.end()
-                    return records
-        return [self.record()]
-
-    def record(self) -> Record:
-        if self.peek() != "{":
-            raise self.fault("a record should start here")
-        while True:
-            try:
-                record, self._at = self._decode(self._window, self._at)
-                return record
-            except (ValueError, RecursionError) as error:
-                if len(self._window) - self._at > LONGEST_ROW or not self._read_more():
-                    reason = getattr(error, "msg", "too long or too deep").removesuffix(" at")
-                    raise self.fault(f"the record is cut off or is not valid ({reason})") from None
-
-    def fault(self, what: str) -> InputError:
-        line = self._lines_before + self._window.count("\n", 0, self._at) + 1
-        return unreadable(f"At line {line} of the JSON, {what}. {_SHAPE_HINT}")
-
-    def _read_more(self) -> bool:
-        more = self._file.read(max(BLOCK_BYTES, len(self._window) - self._at))
-        self._lines_before += self._window.count("\n", 0, self._at)
-        self._window, self._at = self._window[self._at :] + more, 0
-        self._is_tried = False
-        return bool(more)
+    The first two leave colons or quotes unaccounted for, unless the new key is only ever null.
+    """
+    texts = [column for column in frame if column.dtype == pl.String]
+    n_keys = sum(column.count() for column in frame)
+    if n_keys < frame.height * frame.width:
+        n_keys += len(_NULL.findall(block))
+    data = np.frombuffer(block, np.uint8)
+    for mark, expected in ((":", n_keys), ('"', 2 * (n_keys + sum(column.count() for column in texts)))):
+        in_texts = sum(int(column.str.count_matches(mark, literal=True).sum()) for column in texts)
+        if np.count_nonzero(data == ord(mark)) != expected + in_texts:
+            return False
+    numbers = (column.to_numpy() for column in frame if column.dtype == pl.Float64)
+    return not any((np.abs(values) >= EXACT_INTEGERS).any() for values in numbers)

@@ -1,15 +1,18 @@
 """What the readers of all formats share: their options, their result and their failures."""
 
 import datetime
+import math
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+lazy import polars as pl
 
+from olserve.datasets.arrays import contiguous
 from olserve.errors import TooLarge
 from olserve_core.errors import InputError, Notice
-from olserve_core.scanning.grid import Grid
 from olserve_core.spellings import ColumnType
 from olserve_core.spellings.numbers import EITHER_MARK, Mark
 from olserve_core.spellings.words import as_text
@@ -53,46 +56,67 @@ class Overrides:
     encoding: str | None = None
     decimal: Mark | None = None
     day_first: bool | None = None
+    year_first: bool = False
     sheet: str | None = None
+    skip: int | None = None
+    na: tuple[str, ...] = ()
     keep_na: frozenset[str] = frozenset()
+    exclude: frozenset[str] = frozenset()
     types: Mapping[str, ColumnType] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows, as a grid of text or as an array of text or of numbers for each column."""
+    """Some rows, as an array of text or of numbers for each column."""
 
-    names: Sequence[str]
-    cells: Grid | list[pa.Array]
+    columns: dict[str, pa.Array]
     n_blank: int = 0
     """The rows among them that were left out, as they had nothing in any cell."""
 
-    def __len__(self) -> int:
-        return len(self.cells) if isinstance(self.cells, Grid) else max(map(len, self.cells), default=0)
 
-    def head(self, n_rows: int) -> Batch:
-        cells = self.cells[:n_rows] if isinstance(self.cells, Grid) else [c[:n_rows] for c in self.cells]
-        return Batch(self.names, cells, self.n_blank)
+@dataclass
+class Declared:
+    """What a typed file says of a column."""
+
+    is_index: bool = False
+    levels: dict[str, None] | None = None
+    """Of a category, in order. They are filled in as the batches are read."""
+    zone: str | None = None
+    unit: str | None = None
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file's cells. Each call of `batches` reads them afresh."""
+    """A file's cells. Its lists and sets may grow while the batches are read."""
 
     format: str
-    batches: Callable[[], Iterator[Batch]]
-    warnings: Sequence[Notice] = ()
+    batches: Callable[[Collection[str]], Iterator[Batch]]
+    """Reads the rows afresh. The named columns must come as they were written."""
+    warnings: list[Notice] = field(default_factory=list)
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
-    unnamed: frozenset[str] = frozenset()
-    """The names that were made up for blank header cells."""
-    n_rows: int | None = None
-    """Read only this many rows, not counting blank ones."""
+    optional: Collection[str] = ()
+    """Columns that are left out if they hold nothing, such as those with no name."""
+    unusable: Mapping[str, str] = field(default_factory=dict)
+    """Columns that are left out, each with what it holds."""
+    marks: Mapping[str, Mark] = field(default_factory=dict)
+    """Columns of text that come as floats for as long as they can, and the decimal mark of each."""
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+
+
+def pool_size(n_rows: float = math.inf) -> int:
+    """Work on columns of few rows gets one thread, as more would only take turns in the interpreter."""
+    return 1 if n_rows < 20_000 else min(os.process_cpu_count() or 1, 4)
 
 
 def unreadable(message: str) -> InputError:
     return InputError("unreadable_file", message)
+
+
+def batch_of(frame: pl.DataFrame, n_blank: int = 0) -> Batch:
+    table = frame.to_arrow(compat_level=pl.CompatLevel.newest())
+    return Batch(dict(zip(frame.columns, map(contiguous, table.columns))), n_blank)
 
 
 def array_of(values: Sequence[object]) -> pa.Array:
@@ -113,6 +137,8 @@ def array_of(values: Sequence[object]) -> pa.Array:
 def cell_text(value: object) -> str | None:
     if value is None or value != value:
         return None
+    if isinstance(value, datetime.timedelta):
+        return cell_text(value / datetime.timedelta(days=1))
     if isinstance(value, datetime.date):
         return value.isoformat()
     text = as_text(value)

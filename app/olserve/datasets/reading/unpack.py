@@ -1,80 +1,83 @@
-"""Undo compression and character encodings, a block at a time."""
+"""Take a file out of its compression or its zip archive."""
 
-import io
+import bz2
+import errno
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable
+from compression import zstd
 from pathlib import Path
+from typing import IO, Any
 
-import charset_normalizer
 from isal import igzip, isal_zlib
 
 from olserve.datasets.reading.source import Limits, unreadable
-from olserve_core.errors import InputError
+from olserve.datasets.reading.text import BLOCK_BYTES, line_at, start_of
+from olserve_core.errors import listing
 
-BLOCK_BYTES = 2**17
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_ENCODING_HINT = "Save it as UTF-8, or name its encoding, as in ?encoding=cp1250."
+ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
+_ERRORS: Any = (*ARCHIVE_ERRORS, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+_COMPRESSIONS: list[tuple[str, bytes, Callable[[Path], Any]]] = [
+    ("gzip", rb"\x1f\x8b", igzip.open),
+    ("bzip2", rb"BZh[1-9]1AY", bz2.open),
+    ("xz", rb"\xfd7zXZ", lzma.open),
+    ("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
+]
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_NOT_DATA = re.compile(r"(.*/)?(\.|__MACOSX/|readme|licen[cs]e)", re.IGNORECASE)
+_MOST_LAYERS = 3
 
 
-def decompressed(path: Path, limits: Limits) -> Path:
-    target = path.with_name("decompressed")
+def unpacked(path: Path, limits: Limits) -> Path:
+    """The file itself, or a plain copy of what it holds. A workbook is left whole."""
+    for layer in range(_MOST_LAYERS):
+        if (packing := _packing(path)) is None:
+            break
+        name, open_content = packing
+        target = path.with_name(f"unpacked-{layer}")
+        with target.open("wb") as plain:
+            is_whole = _copy(lambda: open_content(path), plain, limits)  # noqa: B023
+        if not is_whole:
+            line = line_at(target, target.stat().st_size)
+            raise unreadable(f"The {name} file is cut off or damaged after line {line}. Send it again.")
+        path = target
+    return path
+
+
+def _copy(open_content: Callable[[], Any], plain: IO[bytes], limits: Limits) -> bool:
     try:
-        with igzip.open(path) as packed, target.open("wb") as plain:
+        with open_content() as packed:
             while block := packed.read1(BLOCK_BYTES):
                 limits.check_bytes(plain.tell() + len(block))
                 plain.write(block)
-    except EOFError, igzip.BadGzipFile, isal_zlib.error:  # type: ignore[misc]
-        line = line_at(target, target.stat().st_size)
-        raise unreadable(f"The gzip file is cut off or damaged after line {line}. Send it again.") from None
-    return target
+    except _ERRORS as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        return False
+    return True
 
 
-def as_utf8(path: Path, encoding: str | None) -> tuple[Path, str]:
-    """The file, or a copy of it, in UTF-8; and the encoding that it came in."""
-    encoding = encoding or _detect_encoding(path)
-    if encoding == "utf-8":
-        return path, encoding
-    target = path.with_name("decoded")
+def _packing(path: Path) -> tuple[str, Callable[[Path], Any]] | None:
+    start = start_of(path)
+    if start.startswith(b"PK\x03\x04") and (member := _only_member(path)):
+        return "zip", lambda path: zipfile.ZipFile(path).open(member)
+    return next(((name, open) for name, magic, open in _COMPRESSIONS if re.match(magic, start)), None)
+
+
+def _only_member(path: Path) -> zipfile.ZipInfo | None:
     try:
-        with path.open(encoding=encoding, newline="") as text, target.open("wb") as utf8:
-            while block := text.read(BLOCK_BYTES):
-                utf8.write(block.encode())
-    except UnicodeError:
-        raise not_text(path, encoding) from None
-    except LookupError, ValueError:
-        raise InputError("unknown_encoding", f"'{encoding}' is not an encoding. {_ENCODING_HINT}") from None
-    return target, encoding
-
-
-def not_text(path: Path, encoding: str) -> InputError:
-    """The failure for a file that does not decode, naming the first line that does not."""
-    try:
-        with path.open(encoding=encoding, errors="replace") as lines:
-            line = next((number for number, text in enumerate(lines, 1) if "\ufffd" in text), 1)
-    except UnicodeError:
-        line = 1
-    return unreadable(
-        f"Line {line} is not {encoding} text, so the file is binary or in another encoding. {_ENCODING_HINT}"
-    )
-
-
-def _detect_encoding(path: Path) -> str:
-    """Judged on the first block that is not plain ASCII, however far into the file that is."""
-    with path.open("rb") as file:
-        while (sample := file.read(BLOCK_BYTES)) and sample.isascii():
-            pass
-        if b"\0" not in sample:
-            sample += file.readline(BLOCK_BYTES)  # end on a whole character
-    # The library's scores are made for prose, and rank `â‚¬3` above `€3`: so the first match is taken.
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False
-    )
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    return next((name for name in _ENCODINGS if name in possible), "utf_8").replace("_", "-")
-
-
-def line_at(path: Path, offset: int) -> int:
-    """The number of the line that holds this byte."""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    with path.open("rb") as file:
-        blocks = iter(lambda: file.read(min(BLOCK_BYTES, offset - file.tell())), b"")
-        texts = (newlines.decode(block.decode("latin-1"), final=file.tell() == offset) for block in blocks)
-        return 1 + sum(text.count("\n") for text in texts)
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+    except ARCHIVE_ERRORS:
+        raise unreadable("The file is not a whole xlsx workbook or zip archive. Send it again.") from None
+    if any(member.filename in _WORKBOOK_PARTS for member in members):
+        return None
+    members = [member for member in members if not _NOT_DATA.match(member.filename)]
+    if len(members) != 1:
+        names = listing([member.filename[:80] for member in members]) or "none"
+        raise unreadable(f"A zip archive must hold one table, and this has: {names}. Send one of them.")
+    if members[0].flag_bits & 1:
+        raise unreadable("The zip archive has a password. Unzip it, and send the table.")
+    return members[0]

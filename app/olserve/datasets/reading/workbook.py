@@ -1,68 +1,128 @@
-"""One sheet of an xlsx workbook."""
+"""One sheet of a workbook."""
 
-import re
-import zipfile
-import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotLoaded,
+    MergedCellsNotSupported,
+    PasswordError,
+    SheetVisibleEnum,
+)
 
-from olserve.datasets.reading.header import SAMPLE_ROWS, find_header, name_columns
-from olserve.datasets.reading.source import CELLS_PER_BATCH, Batch, Limits, Source, array_of, unreadable
+from olserve.datasets.reading.header import SAMPLE_ROWS, Row, find_header, find_notes, is_blank, name_columns
+from olserve.datasets.reading.sheets import Survey, survey
+from olserve.datasets.reading.source import (
+    CELLS_PER_BATCH,
+    Batch,
+    Limits,
+    Overrides,
+    Source,
+    array_of,
+    unreadable,
+)
+from olserve.datasets.reading.unpack import ARCHIVE_ERRORS
+from olserve.errors import TooLarge
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.spellings.words import as_text, tidy
 
-_FILLED_CELL = re.compile(rb'r="([A-Z]{1,3})([0-9]{1,10})"[^<>/]{0,200}>')
+_MOST_CELLS = 10**8
+"""Calamine's own limit."""
 
 
-def open_workbook(path: Path, sheet_name: str | None, limits: Limits) -> Source:
+def open_workbook(path: Path, format: str, overrides: Overrides, limits: Limits) -> Source:
     try:
-        _check_size(path, limits)
+        found = survey(path, format, limits)
         with path.open("rb") as file:
-            sheet, others = _choose_sheet(CalamineWorkbook.from_filelike(file), sheet_name)
-    except CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError:
-        raise unreadable(
-            "The file is a zip archive, but not a whole xlsx workbook. "
-            "Save the workbook again, or unzip the table and send that."
-        ) from None
+            sheet, others = _choose_sheet(CalamineWorkbook.from_filelike(file), overrides.sheet, found)
+    except PasswordError:
+        raise unreadable("The workbook has a password. Save it without one.") from None
+    except (CalamineError, KeyError, SyntaxError, *ARCHIVE_ERRORS) as error:
+        if "Cell limit" in str(error):
+            limits.check_bytes(8 * _MOST_CELLS)
+            raise TooLarge(
+                "too_large", f"A sheet spans over {_MOST_CELLS:,} cells. Send it as CSV."
+            ) from None
+        raise unreadable(f"The file is not a whole {format} workbook. Save the workbook again.") from None
     limits.check_shape(sheet.height, sheet.width)
-    top = [
-        ["" if cell is None else as_text(cell) for cell in row] for row in islice(_rows(sheet), SAMPLE_ROWS)
-    ]
-    position, warnings = find_header(top)
-    header = name_columns(top[position])
+    if cell := found.unsaved.get(sheet.name):
+        raise unreadable(
+            f"Sheet '{sheet.name}' has formulas with no saved values, as in cell {cell}. "
+            "Open the workbook in a spreadsheet program, let it recalculate, and save it."
+        )
+    n_above = overrides.skip or 0
+    top = list(map(_texts, islice(_rows(sheet), n_above, n_above + SAMPLE_ROWS)))
+    cells, n_rows_above, warnings = find_header(top, may_have_title=overrides.skip is None)
+    header = name_columns(cells)
+    first = [row for row in top[n_rows_above:] if not is_blank(row)]
+    warnings += header.warnings
     if others:
         message = f"Only sheet '{sheet.name}' was read. Choose another with ?sheet=: {listing(others)}."
         warnings.append(Notice("other_sheets", message))
 
-    def batches() -> Iterator[Batch]:
-        rows = islice(_rows(sheet), position + 1, None)
-        while group := list(islice(rows, max(CELLS_PER_BATCH // sheet.width, 256))):
-            filled = [row for row in group if any(map(_is_filled, row))]
-            yield Batch(header.names, [array_of(cells) for cells in zip(*filled)], len(group) - len(filled))
+    def batches(as_text: object) -> Iterator[Batch]:
+        """The last rows are held back, until it is known whether they are notes."""
+        rows = islice(_rows(sheet), n_above + n_rows_above, None)
+        held: list[list[object]] = []
+        while more := list(islice(rows, max(CELLS_PER_BATCH // sheet.width, 256))):
+            held += more
+            yield _batch(header.names, held[:-SAMPLE_ROWS])
+            del held[:-SAMPLE_ROWS]
+        n_notes, notes = find_notes(list(map(_texts, held)), first, sheet.width)
+        warnings.extend(notes)
+        yield _batch(header.names, held[: len(held) - n_notes])
 
-    return Source("xlsx", batches, warnings + header.warnings, sheet=sheet.name, unnamed=header.unnamed)
+    return Source(format, batches, warnings, sheet=sheet.name, optional=header.unnamed)
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[Sequence[object]]:
-    """Rows of equal length. An error such as #DIV/0! stays the text that the sheet shows."""
-    if sheet.height:
-        for row in sheet.iter_rows(preserve_errors=True, empty_as_none=True):
-            has_error = CellError in map(type, row)
-            yield [cell.value if isinstance(cell, CellError) else cell for cell in row] if has_error else row
+def _batch(names: list[str], rows: list[list[object]]) -> Batch:
+    filled = [row for row in rows if any(map(_is_filled, row))]
+    return Batch(dict(zip(names, map(array_of, zip(*filled)))), len(rows) - len(filled))
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[list[object]]:
+    """From the sheet's first row, all of one length. A cell that is merged down its rows is in each."""
+    if not sheet.start:
+        return
+    try:
+        merged = deque(sorted(sheet.merged_cell_ranges))
+    except MergedCellsNotLoaded, MergedCellsNotSupported:
+        merged = deque()
+    spreading: dict[int, tuple[int, object]] = {}
+    rows: Iterator[list] = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+    for number, row in enumerate(rows):
+        while merged and merged[0][0][0] <= number:
+            (_, left), (bottom, _) = merged.popleft()
+            if 0 <= (column := left - sheet.start[1]) < len(row):
+                spreading[column] = (bottom, row[column])
+        for column, (bottom, cell) in spreading.items():
+            if number <= bottom:
+                row[column] = cell
+        if CellError in map(type, row):  # an error such as #DIV/0! stays the text that the sheet shows
+            row = [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        yield row
+
+
+def _texts(row: Sequence[object]) -> Row:
+    return ["" if cell is None else as_text(cell) for cell in row]
 
 
 def _is_filled(cell: object) -> bool:
     return bool(tidy(cell)) if isinstance(cell, str) else cell is not None
 
 
-def _choose_sheet(book: CalamineWorkbook, name: str | None) -> tuple[CalamineSheet, list[str]]:
+def _choose_sheet(book: CalamineWorkbook, name: str | None, found: Survey) -> tuple[CalamineSheet, list[str]]:
     """The named sheet, or else the first visible one with a table; and the others, if none was named."""
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+
+    def load(name: str) -> CalamineSheet:
+        return book.get_sheet_by_name(name, load_merged_cells=found.has_merged_cells)
+
     if name is not None:
         if name not in book.sheet_names:
             message = f"There is no sheet '{name}'. The workbook has: {listing(book.sheet_names, 20)}."
@@ -71,27 +131,6 @@ def _choose_sheet(book: CalamineWorkbook, name: str | None) -> tuple[CalamineShe
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     for fewest_columns in (2, 1):  # a cover sheet or notes fill one column
         for sheet in map(load, visible):
-            if sheet.height > 1 and sheet.width >= fewest_columns:
+            if sheet.width >= fewest_columns and (sheet.height > 1 or sheet.name in found.unsaved):
                 return sheet, [other for other in visible if other != sheet.name]
     raise unreadable("The workbook has no table. Send a sheet with a header and at least one row.")
-
-
-def _check_size(path: Path, limits: Limits) -> None:
-    """Calamine allocates the whole rectangle that the cells span, and aborts the process if it cannot."""
-    with zipfile.ZipFile(path) as archive:
-        limits.check_bytes(sum(member.file_size for member in archive.infolist()))
-        for member in archive.infolist():
-            with archive.open(member) as content:  # reading to the end also verifies the declared size
-                limits.check_shape(*_extent(content))
-
-
-def _extent(xml: IO[bytes]) -> tuple[int, int]:
-    n_rows, letters, block = 0, {b""}, b""
-    while more := xml.read(2**17):
-        block = block[-256:] + more
-        if cells := _FILLED_CELL.findall(block):
-            columns, rows = zip(*cells)
-            letters.update(columns)
-            n_rows = max(n_rows, *map(int, set(rows)))
-    last = max(letters, key=lambda column: (len(column), column))
-    return n_rows, sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(last)))

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pyarrow as pa
+lazy import polars as pl
 
-from olserve.datasets.arrays import contiguous, type_of
+from olserve.datasets.arrays import in_open_form, type_of
 from olserve.datasets.reading import Limits
 from olserve.datasets.rows import as_json
 from olserve.datasets.schemas import Join
-from olserve.datasets.steps.append import stacked
-from olserve.datasets.steps.keys import group_numbers
-from olserve.datasets.steps.outcome import Outcome, require_columns, take_rows
+from olserve.datasets.steps.append import column_of, stacked
+from olserve.datasets.steps.keys import frame_of
+from olserve.datasets.steps.outcome import Outcome, require_columns
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.table import Column, as_table
 
@@ -19,31 +20,27 @@ def join(left: pa.Table, right: pa.Table, step: Join, limits: Limits) -> Outcome
     on = names if isinstance(names, dict) else {name: name for name in names}
     require_columns(left, on)
     require_columns(right, on.values(), f"Dataset '{step.dataset}'")
-    keys = [_shared_key(left, ours, right, theirs) for ours, theirs in on.items()]
-    groups, n_groups = group_numbers(keys, len(left) + len(right))
-    left_groups, right_groups = groups[: len(left)], groups[len(left) :]
-    left_counts, right_counts = (np.bincount(g, minlength=n_groups) for g in (left_groups, right_groups))
-    for key in keys:
-        left_counts[groups[key.missing()]] = right_counts[groups[key.missing()]] = 0
-    n_partners = right_counts[left_groups]
-    if not step.many_to_many and (repeated := (n_partners > 1) & (left_counts[left_groups] > 1)).any():
-        row = int(repeated.argmax())
-        raise InputError(
-            "many_to_many",
-            f"This join is many-to-many: the key {_key_text(left, on, row)} has "
-            f"{left_counts[left_groups[row]]:,} rows here and {n_partners[row]:,} in '{step.dataset}'. "
-            'Aggregate one side first, add a key, or set "many_to_many": true.',
-        )
+    keys = frame_of(_shared_key(left, ours, right, theirs) for ours, theirs in on.items())
+    ours = keys[: len(left)].with_row_index("left")
+    theirs = keys[len(left) :].with_row_index("right")
+    n_partners = _n_matches(ours, theirs, keys.columns)
+    if not step.many_to_many and (n_partners > 1).any():
+        n_alike = _n_matches(ours, ours, keys.columns)
+        if (repeated := (n_partners > 1) & (n_alike > 1)).any():
+            row = int(repeated.argmax())
+            raise InputError(
+                "many_to_many",
+                f"This join is many-to-many: the key {_key_text(left, on, row)} has "
+                f"{n_alike[row]:,} rows here and {n_partners[row]:,} in '{step.dataset}'. "
+                'Aggregate one side first, add a key, or set "many_to_many": true.',
+            )
     copies = np.maximum(n_partners, 1) if step.how == "left" else n_partners
     added = right.drop_columns(list(set(on.values())))
     limits.check_derived(int(copies.sum()), left.num_columns + added.num_columns)
-    left_rows = np.repeat(np.arange(len(left)), copies)
-    nth_partner = np.arange(len(left_rows)) - (np.cumsum(copies) - copies)[left_rows]
-    by_group = np.argsort(right_groups, kind="stable")
-    first_partner = np.searchsorted(right_groups[by_group], np.arange(n_groups))[left_groups]
-    positions = np.where(n_partners[left_rows] > 0, first_partner[left_rows] + nth_partner, -1)
-    right_rows = np.append(by_group, -1)[positions]
-    table, warnings = _side_by_side(take_rows(left, left_rows), take_rows(added, right_rows))
+    pairs = ours.join(theirs, keys.columns, step.how, maintain_order="left_right")
+    table, warnings = _side_by_side(
+        left.take(pairs["left"].to_arrow()), in_open_form(added.take(pairs["right"].to_arrow()))
+    )
     unmatched = np.flatnonzero(n_partners == 0)
     if len(unmatched):
         fate = "have missing values in its columns" if step.how == "left" else "were dropped"
@@ -57,13 +54,18 @@ def join(left: pa.Table, right: pa.Table, step: Join, limits: Limits) -> Outcome
         warnings,
         n_dropped=len(unmatched) if step.how == "inner" else 0,
         n_unmatched_left=len(unmatched),
-        n_unmatched_right=int((left_counts[right_groups] == 0).sum()),
+        n_unmatched_right=len(right) - pairs["right"].drop_nulls().n_unique(),
     )
+
+
+def _n_matches(rows: pl.DataFrame, among: pl.DataFrame, keys: list[str]) -> np.ndarray:
+    counted = rows.join(among.group_by(keys).len(), keys, "left", maintain_order="left")
+    return counted["len"].fill_null(0).to_numpy().astype(np.int64)
 
 
 def _shared_key(left: pa.Table, ours: str, right: pa.Table, theirs: str) -> Column:
     """Both tables' keys in one column, the left's first."""
-    both = stacked(contiguous(left[ours]), contiguous(right[theirs]))
+    both = stacked(column_of(left, ours), column_of(right, theirs))
     if both is None:
         raise InputError(
             "invalid_step",

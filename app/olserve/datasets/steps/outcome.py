@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from olserve.datasets.arrays import field_of, in_open_form
+from olserve.datasets.arrays import field_of
 from olserve_core.errors import InputError, Notice, did_you_mean, listing
 from olserve_core.table import Column, to_arrow
 
@@ -19,6 +19,7 @@ class Outcome:
     n_missing: int | None = None
     n_unmatched_left: int | None = None
     n_unmatched_right: int | None = None
+    n_repeated: int | None = None
 
 
 def require_columns(table: pa.Table, names: Iterable[str], owner: str = "The table") -> None:
@@ -40,9 +41,3 @@ def with_column(table: pa.Table, name: str, column: Column, warnings: list[Notic
     if name in table.schema.names:
         return table.set_column(table.schema.get_field_index(name), field, array)
     return table.append_column(field, array)
-
-
-def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """The rows at these positions, with every cell missing where the position is negative."""
-    absent = rows < 0
-    return in_open_form(table.take(pa.array(rows, mask=absent))) if absent.any() else table.take(rows)

@@ -1,17 +1,18 @@
-"""Steps that treat each row of one table alone."""
+"""Steps that choose or compute the rows and columns of one table."""
 
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from olserve.datasets.schemas import Compute, Drop, Filter, Select
+from olserve.datasets.schemas import Compute, Distinct, Drop, Filter, Sample, Select
+from olserve.datasets.steps.keys import compared_columns, frame_of
 from olserve.datasets.steps.outcome import Outcome, require_columns, with_column
 from olserve_core.design import evaluate
 from olserve_core.design.language import evaluate_condition
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.formula import Name, Node, names_in, parse_expression
-from olserve_core.table import Column, reading_of
+from olserve_core.table import Column, as_table, reading_of
 
 
 def filter_rows(table: pa.Table, step: Filter) -> Outcome:
@@ -19,6 +20,23 @@ def filter_rows(table: pa.Table, step: Filter) -> Outcome:
     keep = condition.values == 1
     kept = table if keep.all() else table.take(np.flatnonzero(keep))
     return Outcome(kept, n_dropped=len(table) - len(kept), n_missing=int(condition.missing().sum()))
+
+
+def distinct(table: pa.Table, step: Distinct) -> Outcome:
+    require_columns(table, step.by or ())
+    keys = map(as_table(table).__getitem__, step.by) if step.by else compared_columns(table)
+    rows = frame_of(keys).to_struct()
+    is_kept = rows.is_first_distinct() if step.keep == "first" else rows.is_last_distinct()
+    kept = table.filter(is_kept.to_arrow())
+    return Outcome(kept, n_dropped=len(table) - len(kept))
+
+
+def sample(table: pa.Table, step: Sample) -> Outcome:
+    if step.n > len(table):
+        message = f"The table has only {len(table):,} rows, so all were kept."
+        return Outcome(table, [Notice("sample_too_large", message)])
+    rows = np.random.default_rng(step.seed).choice(len(table), step.n, replace=False)
+    return Outcome(table.take(np.sort(rows)), n_dropped=len(table) - step.n)
 
 
 def compute(table: pa.Table, step: Compute) -> Outcome:
@@ -48,7 +66,8 @@ def value_of(expression: Node, table: pa.Table) -> Column:
     """A column that is only renamed or summarised keeps its spelling, for predictions to use."""
     column = evaluate(expression, table)
     if isinstance(expression, Name):
-        return replace(column, reading=reading_of(table.schema.field(expression.name)))
+        reading = reading_of(table.schema.field(expression.name))
+        return replace(column, reading=replace(reading, is_index=False))
     return column
 
 

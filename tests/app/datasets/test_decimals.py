@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from olserve_core.scanning.decimals import as_decimals
+from olserve.datasets.decimals import as_decimals
 
 
 @pytest.mark.parametrize("places", range(7))
