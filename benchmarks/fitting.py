@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import olserve_core
-from benchmarks.harness import Row, best_of, draw, duration, installed, race, with_factors
+from benchmarks.harness import Row, best_of, draw, duration, in_peers, installed, race, with_factors
 
 
 def run() -> Iterator[Row]:
@@ -22,12 +22,8 @@ def _beside_peers(work: str, data: pd.DataFrame, target: float) -> Row:
     seconds, model = best_of(7, lambda: olserve_core.fit("y ~ .", data))
     numbers, factors = ([name for name in data if name[0] == letter] for letter in "xf")
     x, y, peers = data.drop(columns="y"), data["y"].to_numpy(), {}
-    if installed("glum"):
-        from glum import GeneralizedLinearRegressor
-
-        glum = GeneralizedLinearRegressor(alpha=0, drop_first=True)
-        matrix = x if factors else np.asfortranarray(x)
-        peers["glum"] = best_of(3, lambda: glum.fit(matrix, y).coef_)
+    if installed("peer:glum"):
+        peers["glum"] = in_peers("glum_peer", data)
     if factors and installed("pyfixest"):
         from pyfixest import feols
 

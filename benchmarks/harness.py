@@ -1,5 +1,6 @@
-"""What every benchmark shares: timing, data, a server, peers in R, and the rows of the result."""
+"""What benchmarks share: timing, data, a server, peers in R or Python 3.14, and the result's rows."""
 
+import json
 import os
 import shutil
 import socket
@@ -12,15 +13,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import httpx
 import numpy as np
 import pandas as pd
 
-T = TypeVar("T")
-
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+PEERS_PYTHON = Path(__file__).resolve().parents[1] / ".venv-peers" / "bin" / "python"
+"""Has the peers that cannot run on our Python: see peers.txt."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def best_of[T](times: int, run: Callable[[], T]) -> tuple[float, T]:
 
 
 def installed(*needs: str) -> bool:
-    """Whether each Python module, `R:package` or `program:name` is here. One that is not is named."""
+    """Whether each `module`, `peer:module`, `R:package` or `program:name` is here. Names one that is not."""
     for need in needs:
         kind, _, name = need.rpartition(":")
         if kind == "R":
@@ -81,6 +82,9 @@ def installed(*needs: str) -> bool:
             found = (
                 bool(shutil.which("Rscript")) and not subprocess.run(check, capture_output=True).returncode
             )
+        elif kind == "peer":
+            lookup = f"import importlib.util as u; raise SystemExit(not u.find_spec('{name}'))"
+            found = PEERS_PYTHON.exists() and not subprocess.run([PEERS_PYTHON, "-c", lookup]).returncode
         else:
             found = bool(shutil.which(name) if kind else find_spec(name))
         if not found:
@@ -100,6 +104,20 @@ def in_r(script: str, data: pd.DataFrame, *arguments: object) -> np.ndarray:
             ["Rscript", source, table, answer, *map(str, arguments)], check=True, capture_output=True
         )
         return np.fromfile(answer)
+
+
+def in_peers(module: str, data: pd.DataFrame, *arguments: object) -> Any:
+    """What `answer(data, *arguments)` of a module in `benchmarks/` returns when `PEERS_PYTHON` runs it.
+
+    The arguments and the answer travel as JSON. The module times its own work, and cannot import olserve.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "data.parquet")
+        answer = Path(folder, "answer.json")
+        data.to_parquet(table)
+        command = [PEERS_PYTHON, "-m", "benchmarks.run_peer", module, table, json.dumps(arguments), answer]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+        return json.loads(answer.read_text())
 
 
 def draw(n: int, p: int, k: int, seed: int = 0) -> pd.DataFrame:
@@ -129,11 +147,13 @@ class Server:
 
 
 @contextmanager
-def running(command: Sequence[str], **environment: str) -> Iterator[Server]:
+def running(
+    command: Sequence[str], python: str | Path = sys.executable, **environment: str
+) -> Iterator[Server]:
     """A server on a free loopback port, which goes after `--port`, once it answers."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", *command, "--port", str(port)]
+    command = [str(python), "-m", *command, "--port", str(port)]
     with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL) as process:
         try:
             for _ in range(3000):

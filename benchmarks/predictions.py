@@ -3,13 +3,23 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import SHARED, Row, draw, duration, installed, olserve, running, with_factors
+from benchmarks.harness import (
+    PEERS_PYTHON,
+    SHARED,
+    Row,
+    draw,
+    duration,
+    in_peers,
+    installed,
+    olserve,
+    running,
+    with_factors,
+)
 from benchmarks.load import best_rate, load
 from olserve import Client
 
@@ -48,29 +58,15 @@ def _beside_onnx(
     data: pd.DataFrame, bodies: tuple[dict, dict], rates: tuple[float, float], values: list[float]
 ) -> Iterator[Row]:
     works = ("One-row predictions a second", 1, 2), ("Rows a second, in batches of 1,000", 1000, 3)
-    if not installed("onnxruntime", "skl2onnx"):
+    if not installed("peer:onnxruntime", "peer:skl2onnx"):
         yield from (
             Row(work, f"{rate * size:,.0f}", "skipped") for (work, size, _), rate in zip(works, rates)
         )
         return
-    from skl2onnx import to_onnx
-    from skl2onnx.common.data_types import FloatTensorType, StringTensorType
-    from sklearn.compose import make_column_transformer
-    from sklearn.linear_model import LinearRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder
-
-    x = data.drop(columns="y").astype({"f0": str, "f1": str})
-    encoder = make_column_transformer(
-        (OneHotEncoder(drop="first", sparse_output=False), ["f0", "f1"]), remainder="passthrough"
-    )
-    pipeline = make_pipeline(encoder, LinearRegression()).fit(x, data["y"])
-    inputs = [(name, (StringTensorType if name[0] == "f" else FloatTensorType)([None, 1])) for name in x]
     with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(to_onnx(pipeline, initial_types=inputs).SerializeToString())
-        with running(
-            ["uvicorn", "benchmarks.onnx_peer:app", "--log-level", "error"], ONNX_MODEL=file.name
-        ) as peer:
+        in_peers("onnx_export", data, file.name)
+        command = ["uvicorn", "benchmarks.onnx_peer:app", "--log-level", "error"]
+        with running(command, PEERS_PYTHON, ONNX_MODEL=file.name) as peer:
             url = f"{peer.url}/predict"
             np.testing.assert_allclose(
                 httpx.post(url, json=bodies[1]).json()["predictions"], values, atol=1e-4
