@@ -1,12 +1,15 @@
 """Threaded passes over row blocks."""
 
+import math
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
+from pathlib import Path
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
@@ -20,8 +23,19 @@ _blas_lock = threading.Lock()
 _blas_users: list[Callable[[], None]] = []
 
 
+@cache
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may fill: those that it can run on, or its container's quota."""
+    return min(os.process_cpu_count() or 1, cpu_quota(Path("/sys/fs/cgroup")) or sys.maxsize)
+
+
+def cpu_quota(cgroup: Path) -> int | None:
+    """In cores, rounded up. Versions 2 and 1 of Linux's control groups write "max" and -1 for none."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
+            return math.ceil(int(quota) / int(period)) if quota.isdecimal() else None
+    return None
 
 
 def block_rows(width: int) -> int:
