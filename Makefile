@@ -8,6 +8,7 @@ INSTALL_PINNED = $(INSTALL) --python $(BIN)/python --constraint requirements.txt
 # Some benchmark peers have no build for Python 3.15.
 PEERS_PYTHON ?= python3.14
 PEERS_VENV = .venv-peers
+NODE_MODULES = tests/system/clients/node_modules
 
 require_python = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 15) and \
 	"olserve needs Python 3.15 or later, and $(1) is %d.%d. " % sys.version_info[:2] + "$(2)")'
@@ -17,7 +18,7 @@ require_python = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 15) and \
 serve: $(VENV)/.installed
 	$(BIN)/olserve serve --demo $(ARGS)
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(if $(shell command -v npm),$(NODE_MODULES))
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -60,6 +61,10 @@ $(VENV)/.installed-%: pyproject.toml requirements.txt | $(BIN)/python $(UV)
 	@echo "Installing olserve[$*] into $(VENV)"
 	@$(INSTALL_PINNED) --editable ".[$*]"
 	@touch $@ $(VENV)/.installed
+
+# Without them, the test of a TypeScript client skips.
+$(NODE_MODULES): $(dir $(NODE_MODULES))package.json
+	-cd $(@D) && npm install --silent --no-package-lock --ignore-scripts && touch $(@F)
 
 $(PEERS_VENV)/.installed: benchmarks/peers.txt | $(UV)
 ifeq ($(shell command -v $(PEERS_PYTHON)),)

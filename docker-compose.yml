@@ -9,6 +9,7 @@ x-environment: &environment
 x-olserve: &olserve
   build: .
   init: true
+  read_only: true
   environment: *environment
   restart: unless-stopped
   depends_on:
@@ -68,7 +69,7 @@ services:
       replicas: 2
     healthcheck:
       # A worker touches this file at each heartbeat.
-      test: [CMD-SHELL, "find .cache/olserve/workers/0 -newermt '-30 seconds' | grep -q ."]
+      test: [CMD-SHELL, "find /cache/workers/0 -newermt '-30 seconds' | grep -q ."]
       interval: 10s
       start_period: 20s
 

@@ -8,6 +8,7 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 import sqlalchemy as sa
 
@@ -36,6 +37,20 @@ class Cluster:
     def stop(self):
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
+    @contextmanager
+    def frozen(self):
+        """It accepts connections and queries, and answers none."""
+        postmaster = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        postmaster.suspend()
+        children = postmaster.children()
+        try:
+            for child in children:
+                child.suspend()
+            yield
+        finally:
+            for process in (*children, postmaster):
+                process.resume()
+
     def remove(self):
         if (self.folder / "data/postmaster.pid").exists():
             self.stop()
@@ -47,10 +62,10 @@ class Cluster:
 
 
 @contextmanager
-def scratch_database(server_url):
+def scratch_database(server_url, options=""):
     name = f"olserve_test_{uuid.uuid4().hex}"
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} {options}")
     yield sa.make_url(server_url).set(database=name).render_as_string(hide_password=False)
     with psycopg.connect(server_url, autocommit=True) as connection:
         connection.execute(f"DROP DATABASE {name} WITH (FORCE)")

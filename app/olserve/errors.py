@@ -40,6 +40,10 @@ class TooLarge(ServiceError):
     status = 413
 
 
+class UnsupportedEncoding(ServiceError):
+    status = 415
+
+
 class TooMany(ServiceError):
     status = 429
 

@@ -14,6 +14,7 @@ from fastapi import APIRouter
 
 from olserve.context import Context
 from olserve.jobs.definition import Job
+from olserve.warming import Step, warm_up
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,18 @@ class Feature:
     schemas: Mapping[str, object] = field(default_factory=dict)
     """JSON Schemas that `openapi_extra` refers to as `#/components/schemas/{name}`."""
     jobs: Sequence[Job] = ()
-    warm_up: Sequence[Callable[[], object]] = ()
-    """Run once in the background when an API process or a worker starts."""
+    warm_up: Sequence[Step] = ()
+    """Run once, in order, in the background when an API process or a worker starts. See `warming.py`."""
     periodic: Sequence[tuple[float, Callable[[Context], object]]] = ()
     """Tasks that every API process and worker repeats, each with its period in seconds."""
 
 
+def warm_up_steps(features: Sequence[Feature]) -> list[Step]:
+    return [step for feature in features for step in feature.warm_up]
+
+
 def start_features(context: Context, features: Sequence[Feature], warm_after: float) -> None:
-    warm_ups = [task for feature in features for task in feature.warm_up]
-    context.in_background(lambda: [task() for task in warm_ups], after=warm_after)
+    context.in_background(partial(warm_up, warm_up_steps(features)), after=warm_after)
     for feature in features:
         for period, task in feature.periodic:
             context.in_background(partial(task, context), after=period, every=period)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import platformdirs
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 Keys = Annotated[tuple[str, ...], NoDecode, Field(repr=False)]
@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     dataset_cache_bytes: PositiveInt = 8 << 30
     model_cache_bytes: PositiveInt = 1 << 30
     max_upload_bytes: PositiveInt = 2 << 30
+    max_buffered_bytes: PositiveInt = 512 << 20
+    stall_seconds: PositiveFloat = 30
     max_columns: PositiveInt = 10_000
     max_queued_jobs: PositiveInt = 1000
     worker_jobs: PositiveInt = 3

@@ -32,14 +32,17 @@ def is_gone(process):
 class Node:
     """One command, with a disk of its own."""
 
+    prefix = ()
+    """A command that runs this one."""
+
     def __init__(self, folder, database_url, *arguments, **settings):
         folder.mkdir()
         self.log = folder / "log"
-        self.command = [sys.executable, "-m", *arguments]
+        self.command = [*self.prefix, sys.executable, "-m", *arguments]
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith("OLSERVE_")
         }
-        settings |= {"database_url": database_url, "cache_dir": folder / "cache"}
+        settings |= {"database_url": database_url, "cache_dir": settings.get("cache_dir", folder / "cache")}
         self.environment |= {f"OLSERVE_{name.upper()}": str(value) for name, value in settings.items()}
         self.start()
 

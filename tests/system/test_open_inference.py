@@ -41,6 +41,18 @@ def test_triton_s_client_reads_metadata_and_gets_prices_and_errors(launch, tmp_p
     second = client.infer("price", inputs, "2", outputs, parameters={"interval": "prediction"})
     assert second.as_numpy("lower")[1] == pytest.approx(79.83256821)
 
+    listed = [each["name"] for each in client.get_model_metadata("price")["outputs"]]
+    gappy = [
+        tensor("zone", ["a", "NaN street", "a", "a"], "BYTES"),
+        tensor("area", [40, 40, np.nan, -np.inf], "FP64"),
+    ]
+    for compression in ("gzip", "deflate"):
+        outputs = list(map(triton.InferRequestedOutput, listed))
+        whole = client.infer("price", gappy, "2", outputs, request_compression_algorithm=compression)
+        assert [each["name"] for each in whole.get_response()["outputs"]] == listed
+        np.testing.assert_allclose(whole.as_numpy("lower"), [79.83256821, 79.83256821, np.nan, np.nan])
+    assert "'NaN street'" in client.infer("price", gappy).as_numpy("error")[1]
+
     for name, bad, reason in [
         ("other", inputs, "no model 'other'"),
         ("price", [tensor("area", [[60, 2]], "FP64")], "one column"),

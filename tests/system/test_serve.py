@@ -25,6 +25,12 @@ def test_the_demo_with_two_api_processes_prices_counts_and_dies_as_one(launch, d
         metrics = api.get("/metrics", headers={"Connection": "close"}).text
         assert 'route="/v1/models/{ref}/predict",status="200"} 10.0' in metrics
 
+    api.delete("/v1/models/demo/aliases/live")
+    assert "demo@1" in api.get("/metrics").text
+    api.delete("/v1/models/demo@1").raise_for_status()
+    for _ in range(4):
+        assert "demo@1" not in api.get("/metrics", headers={"Connection": "close"}).text
+
     server.job_worker().kill()
     assert (
         api.get(
@@ -82,6 +88,15 @@ def test_a_full_disk_is_a_clear_error_and_passes(launch, database_url):
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     assert len(api.get("/v1/datasets").json()["items"]) == 1
     assert fit(api).json()["version"] == 2
+
+
+def test_a_cache_folder_that_cannot_be_written_stops_neither_uploads_nor_jobs(launch, database_url):
+    server = launch(Server, database_url, cache_dir="/dev/null/cache")
+    api = server.ready()
+    location = fit(api, headers={"Prefer": "wait=0"}).headers["Location"]
+    assert api.get(location, headers={"Prefer": "wait=80"}).json()["status"] == "succeeded"
+    server.process.terminate()
+    assert server.process.wait(30) == 0
 
 
 def test_a_database_from_a_newer_release_is_refused(launch, database_url):

@@ -7,12 +7,15 @@ from typing import Annotated
 import typer
 lazy from pydantic import ValidationError
 
+lazy from olserve.feature import warm_up_steps
 lazy from olserve.logs import configure_logging
 lazy from olserve.processes.api import run_api
 lazy from olserve.processes.worker import run_worker
+lazy from olserve.registry import FEATURES
 lazy from olserve.settings import Settings
 lazy from olserve.storage import migrate as schema
 lazy from olserve.storage.database import Database
+lazy from olserve.warming import warm_up
 lazy from olserve_core.errors import OlserveError
 
 commands = typer.Typer()
@@ -46,6 +49,13 @@ def migrate() -> None:
         configure_logging(settings.log_level)
         schema.migrate(Database(settings.database_url))
     typer.echo("The database is up to date.")
+
+
+@commands.command("compile")
+def compile_kernels() -> None:
+    """Compile the numerical kernels now, so that the first start does not."""
+    warm_up(warm_up_steps(FEATURES))
+    typer.echo("The kernels are compiled.")
 
 
 @contextmanager

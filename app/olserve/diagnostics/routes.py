@@ -3,6 +3,7 @@ from typing import Annotated, cast
 
 import msgspec
 from fastapi import Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from olserve.diagnostics import service
 from olserve.diagnostics.schemas import ObservationPage
@@ -11,7 +12,7 @@ from olserve.models.store import open_model
 from olserve.storage.resources import Resource, resolve
 from olserve.web.paging import Paging
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
-from olserve.web.threads import compute
+from olserve.web.threads import compute_once
 from olserve_core import InputError, anova, effects
 from olserve_core.diagnostics import Anova, Diagnostics, Effects
 from olserve_core.diagnostics.rows import MEASURES, Measure
@@ -78,8 +79,9 @@ async def get_effects(request: Request, context: AppContext, ref: Ref) -> Respon
 
 
 async def _reply(request: Request, ref: str, work: Callable[[Resource], object]) -> Response:
-    db = context_of(request).db
-    return json_reply(await compute(request, lambda: msgspec.json.encode(work(resolve(db, "model", ref)))))
+    model = await run_in_threadpool(resolve, context_of(request).db, "model", ref)
+    key = (request.scope["route"].path, model.id, request.url.query)
+    return json_reply(await compute_once(request, key, lambda: msgspec.json.encode(work(model))))
 
 
 FEATURE = Feature(router, periodic=[(_FORGET_SECONDS, service.forget)])

@@ -19,6 +19,7 @@ from olserve.jobs import queue
 from olserve.jobs.definition import FanOut, Job
 from olserve.jobs.execution import WORKER_DIED, Executor, fail
 from olserve.jobs.takeover import BEAT_SECONDS, Heartbeat
+from olserve.storage import sqlite
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,7 @@ def work(context: Context, features: Sequence[Feature], stop: threading.Event) -
     context.in_background(lambda: _wake_queues(context, jobs), every=_POLL_SECONDS)
     context.in_background(lambda: _take_over(heartbeat, slot), every=BEAT_SECONDS)
     context.in_background(lambda: _clear_ended_tasks(context), after=10, every=10)
-    # Backwards, so that on a first start the API and the worker compile different kernels for each other.
-    start_features(context, features[::-1], warm_after=0)
+    start_features(context, features, warm_after=0)
     log.info("worker started", extra={"fields": {"worker": worker_id, "pid": os.getpid()}})
     stop.wait()
     context.close()
@@ -51,7 +51,8 @@ def _launch(context: Context, executor: Executor, worker_id: str) -> None:
     DBOS(
         config={
             "name": queue.APPLICATION,
-            "system_database_url": context.db.engine.url.render_as_string(hide_password=False),
+            "system_database_url": context.db.queue_url(),
+            "db_engine_kwargs": {"connect_args": {"factory": sqlite.Connection}} if context.db.file else None,
             "sys_db_pool_size": 8,
             "application_version": queue.JOB_FORMAT,
             "executor_id": worker_id,

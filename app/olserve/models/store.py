@@ -1,7 +1,9 @@
 """Stored models: writing one, and keeping those in use compiled in memory."""
 
+import gc
 import threading
 from collections import OrderedDict
+from collections.abc import Collection
 
 import msgspec
 import pyarrow as pa
@@ -15,8 +17,12 @@ from olserve.storage.resources import Reference, Resource, resolve
 from olserve_core import InputError, Model, dump_model, load_model
 
 DOCUMENT = "model.json"
-_BASE_BYTES, _BYTES_PER_CELL = 100_000, 64
+_BASE_BYTES = 100_000
+_BYTES_PER_CELL = 64
 """A compiled model holds about eight square matrices as wide as its coefficients."""
+_BYTES_PER_LEVEL = 200
+"""Of an input column, pooled or not: its string, and its entries in the tables that look it up."""
+_UNCOLLECTED_SHARE = 0.25
 
 
 class _Origin(msgspec.Struct):
@@ -58,8 +64,11 @@ class ModelCache:
     """The most recently used models, by id. A stored model never changes, so none goes stale."""
 
     def __init__(self, context: Context) -> None:
-        self._db, self._room = context.db, context.settings.model_cache_bytes
+        self._db = context.db
+        self._capacity = context.settings.model_cache_bytes
         self._models: OrderedDict[str, Model] = OrderedDict()
+        self._sizes: dict[str, int] = {}
+        self._uncollected = 0
         self._lock = threading.Lock()
 
     def peek(self, model_id: str) -> Model | None:
@@ -73,14 +82,35 @@ class ModelCache:
     def open(self, resource: Resource) -> Model:
         if model := self.peek(resource.id):
             return model
-        model = load_model(read_part(self._db, resource, DOCUMENT))
+        document = read_part(self._db, resource, DOCUMENT)
+        model = load_model(document)
         with self._lock:
-            if self._models.setdefault(resource.id, model) is model:
-                self._room -= _size(model)
-            while self._room < 0 and len(self._models) > 1:
-                self._room += _size(self._models.popitem(last=False)[1])
+            self._models[resource.id] = model
+            self._sizes[resource.id] = _size(model, len(document))
+            while sum(self._sizes.values()) > self._capacity and len(self._models) > 1:
+                self._uncollected += self._sizes.pop(self._models.popitem(last=False)[0])
+            self._collect()
         return model
 
+    def ids(self) -> set[str]:
+        with self._lock:
+            return set(self._sizes)
 
-def _size(model: Model) -> int:
-    return _BASE_BYTES + _BYTES_PER_CELL * model.gram.hi.size
+    def discard(self, model_ids: Collection[str]) -> None:
+        with self._lock:
+            for model_id in model_ids:
+                self._models.pop(model_id, None)
+                self._uncollected += self._sizes.pop(model_id, 0)
+            self._collect()
+
+    def _collect(self) -> None:
+        """A model and its predictor refer to each other, and the collector counts objects, not bytes."""
+        if self._uncollected > self._capacity * _UNCOLLECTED_SHARE:
+            self._uncollected = 0
+            gc.collect()
+
+
+def _size(model: Model, document_bytes: int) -> int:
+    """The document stands for the text that the model holds."""
+    n_levels = sum(len(known.levels or ()) for known in model.blueprint.learned.inputs.values())
+    return _BASE_BYTES + document_bytes + _BYTES_PER_CELL * model.gram.hi.size + _BYTES_PER_LEVEL * n_levels

@@ -1,5 +1,6 @@
 """From a prediction's body to its fields, in the way that suits its size."""
 
+import re
 from contextlib import suppress
 from functools import cached_property, lru_cache, reduce
 from operator import iadd
@@ -23,6 +24,8 @@ _MOST_RECORD_FIELDS = 64
 """msgspec finds a struct's field by a linear search."""
 _MAX_OBJECTS = 5 * MAX_ROWS
 _SURELY_WITHIN_BYTES = 2 * MAX_ROWS
+_TEXT_OR_CONSTANT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|Infinity')
+_CONSTANTS = {b"NaN": b"null", b"Infinity": b"1e999"}
 
 
 class _Untidy(PredictRequest, frozen=True, kw_only=True):
@@ -90,6 +93,13 @@ def check_size(body: bytes) -> None:
         raise TooLarge("too_many_rows", f"{message} Split it, or leave out nested extra fields.")
     if len(body) > MAX_VALUES and count(b",") + count(b"[") > MAX_VALUES:
         raise TooLarge("too_many_rows", f"A request holds at most {MAX_VALUES:,} values. Split it.")
+
+
+def without_nan(body: bytes) -> bytes:
+    """Tensors come with `NaN` and `Infinity`, which JSON lacks. One is missing, and the other too large."""
+    if not any(constant in body for constant in _CONSTANTS):
+        return body
+    return _TEXT_OR_CONSTANT.sub(lambda match: _CONSTANTS.get(match[0], match[0]), body)
 
 
 def decode_column(name: str, raw: Raw) -> list[object]:

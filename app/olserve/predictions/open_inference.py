@@ -8,10 +8,12 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import Request, Response
 from msgspec import Meta, Raw, Struct, field
+from msgspec.structs import replace
 
 from olserve.feature import Feature
-from olserve.predictions.decoding import check_size, decode_column, release
-from olserve.predictions.service import Directory, Served
+from olserve.predictions.decoding import check_size, decode_column, release, without_nan
+from olserve.predictions.directory import Directory
+from olserve.predictions.service import Served
 from olserve.web.routing import AppContext, api_router, context_of, decode_json, json_reply
 from olserve.web.status import ready
 from olserve.web.threads import compute
@@ -96,12 +98,12 @@ async def server_metadata() -> dict[str, object]:
     return {"name": "olserve", "version": version("olserve"), "extensions": []}
 
 
-@router.get("/v2/health/live")
+@router.get("/v2/health/live", openapi_extra={"security": []})
 async def server_live() -> dict[str, bool]:
     return {"live": True}
 
 
-@router.get("/v2/health/ready")
+@router.get("/v2/health/ready", openapi_extra={"security": []})
 async def server_ready(context: AppContext) -> dict[str, bool]:
     await ready(context)
     return {"ready": True}
@@ -139,11 +141,11 @@ async def infer(request: Request) -> Response:
 
 def _infer(served: Served, model: Model, body: bytes) -> bytes:
     check_size(body)
-    asked: _Outline = decode_json(body, _decoder)
+    asked: _Outline = decode_json(without_nan(body), _decoder)
     columns = {tensor.name: _column(tensor) for tensor in asked.inputs}
     if len(columns) < len(asked.inputs):
         raise InputError("invalid_request", "Two input tensors have the same name.")
-    result = served.predict(model, asked.parameters, columns)
+    result = served.predict(model, _options(model, asked), columns)
     release(columns)
     rows = range(len(result.value))
     if result.errors and len(result.errors) == len(rows):
@@ -158,11 +160,19 @@ def _infer(served: Served, model: Model, body: bytes) -> bytes:
     if unknown := [output.name for output in asked.outputs if output.name not in tensors]:
         raise InputError(
             "invalid_request",
-            f"There is no output {listing(unknown)}. With these parameters, there are {', '.join(tensors)}.",
+            f"There is no output {listing(unknown)}. There are {', '.join(tensors)}.",
         )
     name, versions = _name_and_versions(served)
     outputs = [tensors[output.name] for output in asked.outputs] or list(tensors.values())
     return msgspec.json.encode(InferenceResponse(name, "".join(versions), outputs, asked.id))
+
+
+def _options(model: Model, asked: InferenceRequest) -> Options:
+    """Asking for a bound is asking for an interval."""
+    wants_bound = any(output.name in ("lower", "upper") for output in asked.outputs)
+    if wants_bound and asked.parameters.interval == "none":
+        return replace(asked.parameters, interval="calibrated" if model.calibration else "prediction")
+    return asked.parameters
 
 
 def _column(tensor: _RawTensor) -> list[object]:

@@ -2,13 +2,13 @@ from functools import partial
 
 import msgspec
 from fastapi import Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from olserve.errors import problem
 from olserve.feature import Feature
 from olserve.predictions.decoding import decode_request, release
+from olserve.predictions.directory import Directory
 from olserve.predictions.schemas import PredictReply, PredictRequest
-from olserve.predictions.service import Directory, Fields, Served, count_rows, is_quick
+from olserve.predictions.service import Fields, Served, count_rows, is_quick
 from olserve.web.problems import problem_reply
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
 from olserve.web.threads import compute
@@ -17,21 +17,27 @@ from olserve_core.prediction.results import none_priced
 from olserve_core.prediction.schema import input_schema
 
 QUICK_BYTES = 1 << 19
+_FORGET_SECONDS = 60
 
 router, fast_router = api_router("predictions"), api_router("predictions")
 (_REQUEST, _REPLY), _SCHEMAS = msgspec.json.schema_components(
     (PredictRequest, PredictReply), ref_template="#/components/schemas/{name}"
 )
-FEATURE = Feature(router, fast_router, _SCHEMAS)
+FEATURE = Feature(
+    router,
+    fast_router,
+    _SCHEMAS,
+    periodic=[(_FORGET_SECONDS, lambda context: context.shared(Directory).forget_deleted())],
+)
 
 _encode = msgspec.json.Encoder().encode
 
 
 @router.get("/v1/models/{ref}/schema")
-async def get_input_schema(context: AppContext, ref: Ref) -> dict[str, object]:
+async def get_input_schema(request: Request, context: AppContext, ref: Ref) -> dict[str, object]:
     """The JSON Schema of one input row, with levels, training ranges and a made-up example."""
     _, model = await context.shared(Directory).find(ref)
-    return await run_in_threadpool(input_schema, model.layout)
+    return await compute(request, partial(input_schema, model.layout), "predictions")
 
 
 @fast_router.post(

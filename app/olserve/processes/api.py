@@ -9,24 +9,31 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import uvicorn
 lazy from fastapi import FastAPI
 
 from olserve.logs import configure_logging
 from olserve.processes import importing
-from olserve.processes.protocol import JoiningProtocol
+from olserve.processes.machine import respect_cpu_quota, writable_cache
+from olserve.processes.protocol import Protocol
 from olserve.processes.supervision import die_with, supervised_worker
+lazy from olserve.feature import warm_up_steps
 lazy from olserve.main import create_app
 lazy from olserve.processes.demo import load_demo
+lazy from olserve.registry import FEATURES
 lazy from olserve.settings import Settings
 lazy from olserve.storage.database import Database
 lazy from olserve.storage.migrate import migrate_if_needed
+lazy from olserve.warming import is_compiled
+lazy from olserve_core.kernels import cache_folder
 
 _DRAIN_SECONDS = 30
 
 
 def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
+    print("Starting olserve.", flush=True)
     with importing():
         settings = Settings()
         configure_logging(settings.log_level)
@@ -35,14 +42,18 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
     db.engine.dispose()
     # uvicorn raises the signal again once it has drained. That must unwind the stack, not kill the process.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    respect_cpu_quota()
     with ExitStack() as stack:
+        stack.enter_context(writable_cache())
         if workers > 1:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="olserve-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         if jobs:
             stack.enter_context(supervised_worker())
+        with importing():
+            _tell_of_compiling()
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        greeting = _greeting(settings, address, port, demo)
+        greeting = _greeting(Settings(), address, port, demo)
         threading.Thread(target=_greet, args=(address, port, greeting), daemon=True).start()
         uvicorn.run(
             f"{__name__}:process_app",
@@ -50,7 +61,7 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
             host=host,
             port=port,
             workers=workers,
-            http=JoiningProtocol,
+            http=partial(Protocol, settings.stall_seconds),  # type: ignore[arg-type]
             lifespan="on",
             ws="none",
             log_config=None,
@@ -63,6 +74,23 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
         )
 
 
+def _tell_of_compiling() -> None:
+    steps = warm_up_steps(FEATURES)
+
+    def tell_of_end() -> None:
+        while not all(map(is_compiled, steps)):
+            time.sleep(0.5)
+        print("All the kernels are compiled. Later starts will not wait for them.", flush=True)
+
+    waiting = "An upload, fit or prediction waits for those that it needs."
+    if cache_folder() is None:
+        remedy = "To keep them between starts, set NUMBA_CACHE_DIR to a folder that can be written."
+        print(f"Compiling the numerical kernels. {waiting} {remedy}", flush=True)
+    elif not all(map(is_compiled, steps)):
+        print(f"Compiling the numerical kernels, once for this release. {waiting}", flush=True)
+        threading.Thread(target=tell_of_end, daemon=True).start()
+
+
 def _greeting(settings: Settings, address: str, port: int, demo: bool) -> str:
     """The demo is stored here, so that it is there by the time that the service is ready."""
     url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
@@ -70,9 +98,7 @@ def _greeting(settings: Settings, address: str, port: int, demo: bool) -> str:
     if not (settings.admin_keys or settings.predict_keys):
         lines.append("No key is set, so it serves only this machine. OLSERVE_ADMIN_KEYS opens it to others.")
     if demo:
-        print(
-            "Loading the demo. The first start compiles the kernels, which takes a little while.", flush=True
-        )
+        print("Loading the demo.", flush=True)
         lines.append(load_demo(settings, url))
     return "\n".join(lines)
 

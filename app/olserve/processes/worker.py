@@ -5,11 +5,12 @@ import os
 import signal
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from olserve.processes import importing
+from olserve.processes.machine import respect_cpu_quota, writable_cache
 from olserve.processes.supervision import die_with
 lazy from olserve.context import Context
 lazy from olserve.feature import Feature
@@ -29,15 +30,18 @@ def run_worker(parent: int | None, features: Sequence[Feature] | None = None) ->
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))
 
-    with importing():
-        context = Context(Settings())
-        configure_logging(context.settings.log_level)
-        migrate_if_needed(context.db)
-        run_jobs = partial(work, context, FEATURES if features is None else features)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    _lower_priority()
-    run_jobs(stop)
+    with ExitStack() as stack:
+        with importing():
+            configure_logging(Settings().log_level)
+            stack.enter_context(writable_cache())
+            context = Context(Settings())
+            migrate_if_needed(context.db)
+            run_jobs = partial(work, context, FEATURES if features is None else features)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        respect_cpu_quota()
+        _lower_priority()
+        run_jobs(stop)
     logging.shutdown()
     os._exit(0)  # a normal exit would wait for the threads of unfinished jobs
 

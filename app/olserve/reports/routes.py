@@ -1,8 +1,10 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
+from starlette.concurrency import run_in_threadpool
 
 from olserve.context import Context
 from olserve.feature import Feature
@@ -11,7 +13,7 @@ from olserve.reports.rendering import render, warm_up
 from olserve.storage.resources import Resource, find, list_unfinished, require_succeeded
 from olserve.web.paging import Paging
 from olserve.web.routing import AppContext, Ref, api_router
-from olserve.web.threads import compute
+from olserve.web.threads import compute_once
 
 router = api_router("reports")
 FEATURE = Feature(router, warm_up=[warm_up])
@@ -41,13 +43,12 @@ def _add_report(kind: str, page: Callable[[Context, Resource], HTMLResponse]) ->
     async def report(request: Request, context: AppContext, ref: Ref) -> HTMLResponse:
         """One HTML file. Until the work succeeds the status is 409, and a browser sees its progress."""
 
-        def write() -> HTMLResponse:
-            resource = find(context.db, kind, ref)
-            if resource.status != "succeeded" and "text/html" in request.headers.get("accept", ""):
-                return pages.unfinished(resource)
-            return page(context, require_succeeded(resource))
-
-        return await compute(request, write)
+        resource = await run_in_threadpool(find, context.db, kind, ref)
+        if resource.status != "succeeded" and "text/html" in request.headers.get("accept", ""):
+            return await run_in_threadpool(pages.unfinished, resource)
+        return await compute_once(
+            request, (page, resource.id), partial(page, context, require_succeeded(resource))
+        )
 
 
 _add_report("model", pages.model)

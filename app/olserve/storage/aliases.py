@@ -58,6 +58,27 @@ def list_aliases(db: Database, ref: str | None = None) -> list[Alias]:
         return [Alias(**row) for row in connection.execute(query).mappings()]
 
 
+def resolve_with_synonyms(db: Database, ref: str) -> tuple[Resource, list[str]]:
+    """The model that `ref` means, and every reference that now means it."""
+    with db.read() as connection:
+        model = require_succeeded(locate(connection, ALIASED_KIND, ref))
+        if model.name is None:
+            return model, [model.id]
+        tags = list(connection.scalars(sa.select(aliases.c.alias).where(aliases.c.model == model.id)))
+        if locate(connection, ALIASED_KIND, f"{model.name}@latest").id == model.id:
+            tags.append("latest")
+    bare = [model.name] if LIVE in tags else []
+    return model, [model.id, model.ref, *bare, *(f"{model.name}@{tag}" for tag in tags)]
+
+
+def model_refs(db: Database) -> dict[str, str]:
+    """Each stored model's `Resource.ref`, by its id."""
+    query = sa.select(resources.c.id, resources.c.name, resources.c.version)
+    with db.read() as connection:
+        rows = connection.execute(query.where(resources.c.kind == ALIASED_KIND))
+        return {row.id: f"{row.name}@{row.version}" if row.version else row.id for row in rows}
+
+
 def live_versions(db: Database, models: list[Resource]) -> dict[str | None, int]:
     """The live version of each of these models' names that has one."""
     query = sa.select(aliases.c.name, resources.c.version).join(resources, aliases.c.model == resources.c.id)

@@ -12,7 +12,7 @@ lazy from alembic.config import Config
 lazy from dbos import DBOS
 
 from olserve.errors import ServiceError
-from olserve.storage.database import PAGE_BYTES, Database
+from olserve.storage.database import Database
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the migrations inside the package; a checkout has them at its root.
@@ -32,12 +32,15 @@ def migrate(db: Database) -> None:
     with _prepared(db):
         _revision(db)
         _upgrade(db)
+        if db.file:
+            with db.translating_errors():
+                db.file.allow_shrinking()
 
 
 def _upgrade(db: Database) -> None:
     # The queue's schema goes first, so that a current revision of ours vouches for both.
     # Moving to a new series of DBOS therefore takes a revision.
-    DBOS.migrate(db.engine.url.render_as_string(hide_password=False))
+    DBOS.migrate(db.queue_url())
     config = Config()
     config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
     with db.write() as connection:
@@ -65,21 +68,29 @@ def _revision(db: Database) -> str | None:
 
 @contextmanager
 def _prepared(db: Database) -> Iterator[None]:
-    """Make a SQLite file private and put it in WAL mode, which does not wait for a rival as writes do."""
-    if not db.is_sqlite:
+    """Refuse a Postgres that cannot hold all text. Set a SQLite file up, one process at a time."""
+    if not db.file:
+        _require_utf8(db)
         yield
         return
-    path = Path(str(db.engine.url.database))
-    path.parent.mkdir(parents=True, exist_ok=True)
+    db.file.path.parent.mkdir(parents=True, exist_ok=True)
     # The lock is on the folder: closing a second handle on the file would drop SQLite's own locks.
-    folder = os.open(path.parent, os.O_RDONLY)
+    folder = os.open(db.file.path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
-        if not path.exists():
-            path.touch(mode=0o600)
-        with db.read() as connection:
-            connection.exec_driver_sql(f"PRAGMA page_size = {PAGE_BYTES}")
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with db.translating_errors():
+            db.file.initialise()
         yield
     finally:
         os.close(folder)
+
+
+def _require_utf8(db: Database) -> None:
+    with db.read() as connection:
+        encoding = connection.scalar(sa.text("SHOW server_encoding"))
+    if encoding != "UTF8":
+        raise ServiceError(
+            "database_encoding",
+            f"The database's encoding is {encoding}, and olserve needs UTF-8. "
+            "Make one with: createdb --encoding=UTF8 --template=template0 NAME",
+        )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from olserve.errors import NotFound, Unavailable
+from olserve.errors import NotFound, StorageFull, Unavailable
 from olserve.storage.database import Database
 from olserve.storage.resources import Resource
 from olserve.storage.tables import loose_bundles, parts, resources
@@ -72,19 +72,41 @@ def add_part(connection: sa.Connection, bundle: str, part: Part) -> None:
 
 
 def stage(db: Database, new_parts: Iterable[Part]) -> Staged:
-    bundle, is_loose, size = new_bundle(), False, 0
+    bundle = new_bundle()
+    try:
+        return _stage(db, bundle, new_parts)
+    except StorageFull:
+        db.despite_full_disk(lambda: _give_up(db, bundle))
+        raise
+
+
+def _give_up(db: Database, bundle: str) -> None:
+    with db.write() as connection:
+        connection.execute(
+            loose_bundles.update().where(loose_bundles.c.bundle == bundle).values(touched_at=0)
+        )
+    sweep(db)
+
+
+def _stage(db: Database, bundle: str, new_parts: Iterable[Part]) -> Staged:
+    is_loose = False
+    size = 0
     tail: list[_Segment] = []
     for segment in _segments(new_parts):
         tail.append(segment)
         size += len(segment[2])
         if size >= SEGMENT_BYTES:
+            db.require_room(size)
             with db.write(exclusive=False) as connection:
                 if is_loose:
                     _while_fresh(connection, loose_bundles.update().values(touched_at=time.time()), bundle)
                 else:
                     connection.execute(loose_bundles.insert().values(bundle=bundle, touched_at=time.time()))
                 _insert(connection, bundle, tail)
-            is_loose, size, tail = True, 0, []
+            is_loose = True
+            size = 0
+            tail = []
+    db.require_room(size)
     return Staged(bundle, is_loose, tail)
 
 
@@ -105,7 +127,7 @@ def release(connection: sa.Connection, bundle: str) -> None:
 
 
 def sweep(db: Database) -> None:
-    """Delete the bundles that were released, or whose writer has failed or died."""
+    """Delete the bundles that were released, or whose writer has failed or died, and free their room."""
     stale = loose_bundles.c.touched_at < time.time() - ORPHAN_SECONDS
     with db.read() as connection:
         bundles = connection.scalars(sa.select(loose_bundles.c.bundle).where(stale)).all()
@@ -130,6 +152,7 @@ def sweep(db: Database) -> None:
         with db.write() as connection:
             if not keys_in(connection, bundle):
                 connection.execute(loose_bundles.delete().where(this))
+    db.reclaim()
 
 
 def _segments(new_parts: Iterable[Part]) -> Iterator[_Segment]:

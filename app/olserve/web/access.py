@@ -9,7 +9,7 @@ from functools import lru_cache
 from olserve.errors import Forbidden, Unauthorized
 from olserve.settings import Settings
 
-OPEN_PATHS = ("/health", "/ready")
+OPEN_PATHS = ("/health", "/ready", "/v2/health/live", "/v2/health/ready")
 _PREDICT_PATHS = re.compile(r"/v1/models/[^/]+/(predict|schema)|/v2(/.*)?")
 _AUTHORITY = re.compile(rb"(\[[0-9a-f:.]+\]|[a-z0-9.-]+)(:[0-9]+)?")
 # A server that trusts these headers has already replaced the client's address with what they claim.

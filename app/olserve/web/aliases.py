@@ -51,4 +51,4 @@ def point_alias(context: AppContext, ref: Ref, alias: AliasName) -> Alias:
 @router.delete("/v1/models/{ref}/aliases/{alias}", status_code=204)
 def remove_alias(context: AppContext, ref: Ref, alias: AliasName) -> None:
     """Remove an alias, so that its version can be deleted."""
-    aliases.remove_alias(context.db, ref, alias)
+    context.db.despite_full_disk(lambda: aliases.remove_alias(context.db, ref, alias))

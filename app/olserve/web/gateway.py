@@ -17,17 +17,14 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from olserve import logs, metrics
-from olserve.errors import TooLarge
 from olserve.settings import Settings
-from olserve.web.access import OPEN_PATHS, Access, Headers
+from olserve.web.access import OPEN_PATHS, Access
+from olserve.web.bodies import Bodies
 from olserve.web.problems import error_reply
 from olserve.web.routing import unknown_parameter
 
 log = logging.getLogger(__name__)
 
-MAX_JSON_BYTES = 1 << 20
-MAX_PREDICTION_BYTES = 256 << 20
-MAX_IMPORT_BYTES = 1 << 30
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _METHODS = ("GET", "POST", "PUT", "DELETE")
 _QUIET_PATHS = (*OPEN_PATHS, "/metrics")
@@ -38,10 +35,7 @@ class Gateway:
         self.app = app
         self.access = Access(settings)
         self.fast_routes = fast_routes
-        self.upload_limits = {
-            "/v1/datasets": settings.max_upload_bytes,
-            "/v1/models/import": MAX_IMPORT_BYTES,
-        }
+        self.bodies = Bodies(settings)
         self.ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, itertools.count())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,7 +46,9 @@ class Gateway:
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = next(self.ids)
-        status, is_quiet = 0, path in _QUIET_PATHS
+        status = 0
+        is_quiet = path in _QUIET_PATHS
+        body = None
 
         def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
@@ -63,10 +59,12 @@ class Gateway:
 
         try:
             self.access.check(method, path, headers, scope.get("client"))
-            receive = _limited(receive, headers, self._body_limit(path))
+            if body := self.bodies.open(path, headers, receive):
+                receive = body.receive
             for route in self.fast_routes:
                 if (match := route.path_regex.match(path)) and method in (route.methods or ()):
-                    scope["route"], is_quiet = route, True
+                    scope["route"] = route
+                    is_quiet = True
                     scope["path_params"] = parameters = match.groupdict()
                     request = Request(scope, receive)
                     if scope["query_string"] and request.query_params:
@@ -83,6 +81,8 @@ class Gateway:
             logs.request_id.set(request_id.decode())
             await (await error_reply(Request(scope), error))(scope, receive, send_with_id)
         finally:
+            if body:
+                body.close()
             seconds = perf_counter() - started
             template = getattr(scope.get("route"), "path", "unmatched")
             requests, latency = _meters(method if method in _METHODS else "other", template, status)
@@ -97,34 +97,6 @@ class Gateway:
                     "seconds": round(seconds, 4),
                 }
                 log.info("request", extra={"fields": fields})
-
-    def _body_limit(self, path: str) -> int:
-        if path.endswith(("/predict", "/infer")):
-            return MAX_PREDICTION_BYTES
-        return self.upload_limits.get(path, MAX_JSON_BYTES)
-
-
-def _limited(receive: Receive, headers: Headers, limit: int) -> Receive:
-    length = headers.get(b"content-length")
-    if length is not None and b"transfer-encoding" not in headers:
-        if int(length) > limit:
-            raise _too_large(limit)
-        return receive
-    received = 0
-
-    async def counting() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        if received > limit:
-            raise _too_large(limit)
-        return message
-
-    return counting
-
-
-def _too_large(limit: int) -> TooLarge:
-    return TooLarge("body_too_large", f"The body is over this route's limit of {limit:,} bytes. Send less.")
 
 
 @cache

@@ -85,7 +85,7 @@ def _canonical(body: BaseModel) -> bytes:
     return body.model_dump_json(exclude_defaults=True).encode()
 
 
-async def _submitter(request: Request, prefer: Prefer = None, key: IdempotencyKey = None) -> Submitter:
+async def _submitter(request: Request, prefer: Prefer, key: IdempotencyKey = None) -> Submitter:
     return Submitter(request, wait_seconds(prefer, DEFAULT_WAIT_SECONDS), key)
 
 

@@ -1,6 +1,8 @@
 """The OpenAPI schema, and a page for it that needs no network."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
@@ -21,6 +23,14 @@ PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
         "content": _PROBLEM,
     },
 }
+_LOCATION = {"description": "The path of the resource.", "schema": {"type": "string"}}
+_RETRY_AFTER = {"description": "With 429 and 503: the seconds to wait.", "schema": {"type": "integer"}}
+_HEADERS = {
+    "201": {"Location": _LOCATION},
+    "202": {"Location": _LOCATION},
+    "4XX": {"Retry-After": _RETRY_AFTER},
+    "5XX": {"Retry-After": _RETRY_AFTER},
+}
 
 
 def add_docs(app: FastAPI, schemas: Mapping[str, object]) -> None:
@@ -28,11 +38,18 @@ def add_docs(app: FastAPI, schemas: Mapping[str, object]) -> None:
 
     @cache
     def openapi() -> dict[str, Any]:
-        document = generate()
+        document = deepcopy(generate())
         components = document.setdefault("components", {})
-        components["schemas"] = {"Problem": Problem.model_json_schema(), **schemas, **components["schemas"]}
+        components["schemas"] = {
+            "Problem": Problem.model_json_schema(),
+            **deepcopy(schemas),
+            **components["schemas"],
+        }
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}, {}]
+        _declare_headers(document)
+        _spell_out_types(document)
+        _make_defaults_optional(document)
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
@@ -49,3 +66,55 @@ def add_docs(app: FastAPI, schemas: Mapping[str, object]) -> None:
         )
 
     app.mount("/docs", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
+def _declare_headers(document: dict[str, Any]) -> None:
+    for operation in _operations(document):
+        for status, reply in operation["responses"].items():
+            if status in _HEADERS:
+                reply["headers"] = _HEADERS[status]
+
+
+def _spell_out_types(document: dict[str, Any]) -> None:
+    """Generators take a bare object for an empty one, and bare numbers for those of 32 bits."""
+    for schema in _objects(document):
+        match schema:
+            case {"type": "number"}:
+                schema.setdefault("format", "double")
+            case {"type": "integer"}:
+                schema.setdefault("format", "int64")
+            case {"type": "object"} if "properties" not in schema:
+                schema.setdefault("additionalProperties", True)
+            case {"type": "array"} if "prefixItems" not in schema:
+                schema.setdefault("items", {})
+            case {"enum": [*choices]} if all(isinstance(choice, str) for choice in choices):
+                schema.setdefault("type", "string")
+
+
+def _make_defaults_optional(document: dict[str, Any]) -> None:
+    """Generators make a request's field required if it has a `default`, so its description gives that."""
+    unvisited = dict(document["components"]["schemas"])
+    waiting = [operation.get("requestBody") for operation in _operations(document)]
+    while waiting:
+        for schema in _objects(waiting.pop()):
+            if "$ref" in schema:
+                waiting.append(unvisited.pop(schema["$ref"].rpartition("/")[2], None))
+            for field in schema.get("properties", {}).values():
+                if (default := field.pop("default", None)) is not None:
+                    field["description"] = (
+                        f"{field.get('description', '')} Default: `{json.dumps(default)}`.".lstrip()
+                    )
+
+
+def _operations(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return [operation for path in document["paths"].values() for operation in path.values()]
+
+
+def _objects(node: object) -> Iterator[dict[str, Any]]:
+    """Every JSON object within, but for those in examples."""
+    if isinstance(node, dict):
+        yield node
+        node = [value for key, value in node.items() if key not in ("example", "examples")]
+    if isinstance(node, list):
+        for child in node:
+            yield from _objects(child)

@@ -11,22 +11,35 @@ where `read_dataset` returns a `storage.catalog.Draft`. Work that can be long us
 """
 
 import hashlib
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, BeforeValidator, Field, create_model
 from starlette.concurrency import run_in_threadpool
 
-from olserve.errors import Problem
+from olserve.context import Context
+from olserve.errors import Problem, StorageFull, Unavailable
 from olserve.storage import catalog, parts
 from olserve.storage.resources import UNFINISHED, Reference, Resource, Status, find, list_page
 from olserve.web.paging import Page, Paging, page_reply
 from olserve.web.routing import AppContext, Ref, context_of, json_reply
 from olserve.web.threads import compute
 from olserve.web.waiting import Prefer, Waiters, wait_seconds
+
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
+
+
+def _unquoted(key: str) -> str:
+    """The header's specification writes a key as a quoted string. Most clients send it bare."""
+    quoted = _QUOTED.fullmatch(key)
+    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else key
+
 
 IdempotencyKey = Annotated[
     str | None,
@@ -35,6 +48,7 @@ IdempotencyKey = Annotated[
         pattern=r"^[\x20-\xff]{1,255}$",
         description="Makes a retry safe: the same key and request return the first resource.",
     ),
+    BeforeValidator(_unquoted),
 ]
 
 
@@ -98,6 +112,17 @@ async def create(
     return created_reply(await compute(request, store))
 
 
+def _free_room(context: Context) -> None:
+    """On a disk so full that the next upload may need the room, the reply waits for it."""
+    db = context.db
+    sweep = partial(db.despite_full_disk, partial(parts.sweep, db))
+    if db.file and db.file.free_bytes() < context.settings.max_upload_bytes:
+        with suppress(Unavailable, StorageFull):  # the deletion stands, and a later sweep tries again
+            sweep()
+    else:
+        context.in_background(sweep)
+
+
 def add_resource_routes(router: APIRouter, kind: str, result: type[BaseModel], is_job: bool = False) -> Any:
     """Add list, get and delete under `/v1/{kind}s`. Returns the schema of a finished resource."""
     finished = create_model(kind.title(), __base__=(result, Envelope), __doc__=result.__doc__)
@@ -113,7 +138,7 @@ def add_resource_routes(router: APIRouter, kind: str, result: type[BaseModel], i
         return page_reply(b"[%b]" % b",".join(map(resource_json, found)), following)
 
     @router.get(path + "/{ref}", response_model=schema, name=f"get_{kind}")
-    async def get(context: AppContext, ref: Ref, prefer: Prefer = None) -> Response:
+    async def get(context: AppContext, ref: Ref, prefer: Prefer) -> Response:
         resource = await run_in_threadpool(find, context.db, kind, ref)
         if resource.status in UNFINISHED and (seconds := wait_seconds(prefer, default=0)):
             await context.shared(Waiters).until_ended(resource.id, seconds)
@@ -123,7 +148,7 @@ def add_resource_routes(router: APIRouter, kind: str, result: type[BaseModel], i
     @router.delete(path + "/{ref}", status_code=204, name=f"delete_{kind}")
     def delete(context: AppContext, ref: Ref) -> None:
         """Answers 409, naming the user, while something uses it."""
-        catalog.delete(context.db, kind, ref)
-        context.in_background(lambda: parts.sweep(context.db))
+        context.db.despite_full_disk(lambda: catalog.delete(context.db, kind, ref))
+        _free_room(context)
 
     return finished

@@ -12,6 +12,8 @@ from olserve import metrics
 from olserve.errors import Unavailable
 from olserve.feature import Feature
 from olserve.jobs.queue import queue_lengths
+from olserve.storage.aliases import model_refs
+from olserve.storage.database import not_answering
 from olserve.web.routing import AppContext, api_router
 
 _READY_SECONDS = 3
@@ -37,9 +39,7 @@ async def ready(context: AppContext) -> Healthy:
         # Not on the threads that serve requests, which a database that hangs would have used up.
         await asyncio.wait_for(asyncio.to_thread(context.db.poll_changes), _READY_SECONDS)
     except TimeoutError:
-        raise Unavailable(
-            "database_unavailable", "The database does not answer. Try again shortly."
-        ) from None
+        raise not_answering() from None
     return Healthy(status="ok")
 
 
@@ -47,6 +47,8 @@ async def ready(context: AppContext) -> Healthy:
 def read_metrics(context: AppContext) -> Response:
     """Prometheus metrics."""
     try:
+        counted = metrics.counted_models()
+        metrics.forget_models(counted - set(model_refs(context.db).values()))
         jobs = queue_lengths(context.db)
     except Unavailable:
         jobs = None

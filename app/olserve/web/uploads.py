@@ -18,7 +18,7 @@ from olserve.context import Context
 from olserve.web.routing import context_of
 from olserve_core.errors import InputError
 
-_WRITE_BYTES = 1 << 22
+WRITE_BYTES = 1 << 20
 _LOCKED_WITHIN_SECONDS = 10
 
 
@@ -63,13 +63,13 @@ async def _receive(request: Request, file: BinaryIO) -> None:
             if not isinstance(upload, UploadFile) or len(form) > 1:
                 message = "A multipart upload holds one file, in the field 'file'. Options go in the query."
                 raise InputError("invalid_request", message)
-            await run_in_threadpool(lambda: shutil.copyfileobj(upload.file, file, _WRITE_BYTES))
+            await run_in_threadpool(lambda: shutil.copyfileobj(upload.file, file, WRITE_BYTES))
         return
     pending, size = [], 0
     async for chunk in request.stream():
         pending.append(chunk)
         size += len(chunk)
-        if size >= _WRITE_BYTES:
+        if size >= WRITE_BYTES:
             await run_in_threadpool(file.writelines, pending)
             pending, size = [], 0
     file.writelines(pending)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Header
+from fastapi import Depends, Header, Request
 from starlette.concurrency import run_in_threadpool
 
 from olserve.context import Context
@@ -17,18 +17,27 @@ from olserve.storage.resources import UNFINISHED, statuses
 MAX_WAIT_SECONDS = 3600
 _POLL_SECONDS = 0.02
 _DRAIN_SECONDS = 5
-_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', re.IGNORECASE)
-
-Prefer = Annotated[
-    str | None,
-    Header(description="`wait=N` waits up to N seconds for the work to end.", examples=["wait=30"]),
-]
+_QUOTED_OR_WAIT = re.compile(r'"(?:[^"\\]|\\.)*+"?|(?:^|,)\s*wait\s*=\s*("?)([0-9]+(?:\.[0-9]+)?)\1', re.I)
 
 
-def wait_seconds(prefer: str | None, default: float) -> float:
-    """As RFC 7240 asks, a preference that is not understood is ignored."""
-    match = _WAIT.search(prefer or "")
-    return min(float(match[1]), MAX_WAIT_SECONDS) if match else default
+async def _preferences(
+    request: Request,
+    prefer: Annotated[
+        str | None,
+        Header(description="`wait=N` waits up to N seconds for the work to end.", examples=["wait=30"]),
+    ] = None,
+) -> str:
+    """Several headers are one list."""
+    return ",".join(request.headers.getlist("prefer"))
+
+
+Prefer = Annotated[str, Depends(_preferences)]
+
+
+def wait_seconds(prefer: str, default: float) -> float:
+    """As RFC 7240 asks, the first `wait` counts, and a preference that is not understood is ignored."""
+    asked = next((seconds for _, seconds in _QUOTED_OR_WAIT.findall(prefer) if seconds), None)
+    return min(float(asked), MAX_WAIT_SECONDS) if asked else default
 
 
 class Waiters:

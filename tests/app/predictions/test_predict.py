@@ -1,6 +1,8 @@
 import pytest
 from pytest import approx
 
+from olserve.models.store import ModelCache
+from olserve.predictions.directory import Directory
 from olserve.predictions.schemas import MAX_ROWS
 
 pytestmark = pytest.mark.usefixtures("model")
@@ -138,6 +140,19 @@ def test_a_full_model_cache_still_serves_every_model(client, make_client):
     assert values == approx([141.8400204, 141.5476557] * 2)
 
 
+def test_a_deleted_model_leaves_the_metrics_and_the_cache(client, context):
+    model = client.post("/v1/models", json={"dataset": "flats", "formula": "price ~ area"}).json()["id"]
+    for ref in (model, "price"):
+        predict(client, ref, rows=[ROW, {}, ROW | {"area": 9000}])
+    assert client.get("/metrics").text.count(model) >= 3
+
+    client.delete(f"/v1/models/{model}")
+    metrics = client.get("/metrics").text
+    assert model not in metrics and 'model="price@1"' in metrics
+    context.shared(Directory).forget_deleted()
+    assert context.shared(ModelCache).ids() == {client.get("/v1/models/price").json()["id"]}
+
+
 def test_the_schema_s_example_is_priced(client):
     schema = client.get("/v1/models/price/schema").json()
 
@@ -147,6 +162,8 @@ def test_the_schema_s_example_is_priced(client):
 
 def test_a_predict_key_predicts_but_cannot_export(make_client):
     keyed = make_client(admin_keys="admin", predict_keys="serve")
+    assert keyed.get("/v2/health/live").status_code == keyed.get("/v2/health/ready").status_code == 200
+    assert keyed.get("/v2/models/price").status_code == 401
     keyed.headers["Authorization"] = "Bearer serve"
 
     assert predict(keyed).status_code == keyed.get("/v1/models/price/schema").status_code == 200

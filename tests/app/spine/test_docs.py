@@ -8,7 +8,16 @@ from olserve.errors import ServiceError
 from olserve.settings import Settings
 
 ROOT = Path(__file__).parents[3]
-MAKERS = {"InputError", "FormulaError", "OlserveError", "ServiceError", "problem", "error", "__init__"}
+MAKERS = {
+    "InputError",
+    "FormulaError",
+    "OlserveError",
+    "ServiceError",
+    "problem",
+    "error",
+    "__init__",
+    "_refuse",
+}
 MAKERS |= {kind.__name__ for kind in ServiceError.__subclasses__()}
 ROW_ERRORS = {"missing_field", "unseen_level", "out_of_domain"}
 """These are not raised: they are notices, like warnings."""

@@ -1,11 +1,13 @@
+import gzip
 import json
 import logging
 import re
+import zlib
 
 import pytest
 
 from olserve.logs import JsonFormatter
-from olserve.web.gateway import MAX_JSON_BYTES
+from olserve.web.bodies import MAX_JSON_BYTES
 
 pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 KEYS = {"admin_keys": "root, spare", "predict_keys": "guest"}
@@ -74,6 +76,45 @@ def test_a_body_over_the_limit_is_refused_whether_or_not_it_declares_its_length(
     large = b" " * (MAX_JSON_BYTES + 1)
     for path, body in [("/v1/chores", large), ("/v1/chores", iter([large])), ("/v1/datasets", bytes(11))]:
         assert code_of(client.post(path, content=body), 413) == "body_too_large"
+
+
+def test_a_compressed_body_is_unpacked_up_to_its_route_s_limit(client):
+    def echo(content, encoding="gzip", path="/v1/models/m/predict"):
+        return client.post(path, content=content, headers={"Content-Encoding": encoding})
+
+    for size in (0, 5, MAX_JSON_BYTES, 3 * MAX_JSON_BYTES + 1):
+        assert echo(gzip.compress(b"a" * size)).content == b"a" * size
+    assert echo(gzip.compress(b"two ") + gzip.compress(b"members")).content == b"two members"
+    assert echo(zlib.compress(b"packed"), "Deflate").content == b"packed"
+    assert echo(b"plain", "utf-8").content == b"plain"
+    assert code_of(echo(b"plain"), 422) == code_of(echo(gzip.compress(b"cut")[:-1]), 422) == "invalid_request"
+    assert code_of(echo(b"any", "br"), 415) == "unsupported_encoding"
+    assert (
+        code_of(echo(gzip.compress(b" " * (MAX_JSON_BYTES + 1)), path="/v1/chores"), 413) == "body_too_large"
+    )
+
+
+@pytest.mark.parametrize(
+    ("preferences", "status"),
+    [
+        (["return=representation", "wait=0"], 202),
+        (["wait=0", "return=representation"], 202),
+        (['wait="0"; note=1'], 202),
+        (["wait=30", "wait=0"], 201),
+        (['note="a, wait=0"'], 201),
+    ],
+)
+def test_prefer_headers_are_one_list_whose_first_wait_counts(client, preferences, status):
+    headers = [("Prefer", preference) for preference in preferences]
+    assert client.post("/v1/chores", json={"small": True}, headers=headers).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("bare", "quoted"), [("k", '"k"'), ('a"b', r'"a\"b"'), ("k" * 255, f'"{"k" * 255}"')]
+)
+def test_a_quoted_idempotency_key_is_the_same_key(client, bare, quoted):
+    first, second = (client.post("/v1/notes", headers={"Idempotency-Key": key}) for key in (bare, quoted))
+    assert first.json()["id"] == second.json()["id"]
 
 
 def test_a_fast_route_is_guarded_and_counted_like_any_other(client):
