@@ -22,7 +22,7 @@ from olserve_core.spellings import ColumnType
 from olserve_core.spellings.words import tidy
 
 router = api_router("datasets")
-Dataset = add_resource_routes(router, "dataset", DatasetSummary)
+Dataset = add_resource_routes(router, "dataset", DatasetSummary, tidy=tidy_cache)
 
 _TIDY_SECONDS = 60
 _FILE = {"type": "string", "format": "binary"}

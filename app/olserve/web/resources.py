@@ -112,19 +112,30 @@ async def create(
     return created_reply(await compute(request, store))
 
 
-def _free_room(context: Context) -> None:
+def _free_room(context: Context, tidy: Callable[[Context], None] | None) -> None:
     """On a disk so full that the next upload may need the room, the reply waits for it."""
     db = context.db
     sweep = partial(db.despite_full_disk, partial(parts.sweep, db))
     if db.file and db.file.free_bytes() < context.settings.max_upload_bytes:
         with suppress(Unavailable, StorageFull):  # the deletion stands, and a later sweep tries again
             sweep()
+            if tidy:
+                tidy(context)
     else:
         context.in_background(sweep)
 
 
-def add_resource_routes(router: APIRouter, kind: str, result: type[BaseModel], is_job: bool = False) -> Any:
-    """Add list, get and delete under `/v1/{kind}s`. Returns the schema of a finished resource."""
+def add_resource_routes(
+    router: APIRouter,
+    kind: str,
+    result: type[BaseModel],
+    is_job: bool = False,
+    tidy: Callable[[Context], None] | None = None,
+) -> Any:
+    """Add list, get and delete under `/v1/{kind}s`. Returns the schema of a finished resource.
+
+    `tidy` removes the local copies of deleted ones, when the disk is nearly full.
+    """
     finished = create_model(kind.title(), __base__=(result, Envelope), __doc__=result.__doc__)
     schema: Any = finished | Envelope if is_job else finished
     page_schema = create_model(f"{kind.title()}Page", __base__=Page[schema])
@@ -149,6 +160,6 @@ def add_resource_routes(router: APIRouter, kind: str, result: type[BaseModel], i
     def delete(context: AppContext, ref: Ref) -> None:
         """Answers 409, naming the user, while something uses it."""
         context.db.despite_full_disk(lambda: catalog.delete(context.db, kind, ref))
-        _free_room(context)
+        _free_room(context, tidy)
 
     return finished
