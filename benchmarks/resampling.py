@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.harness import Row, best_of, draw, in_r, installed, race
 from olserve_core import fit, select, validate
-from olserve_core.validation.splits import Scheme, make_splits
+from olserve_core.design.splits import Scheme, make_splits
 
 RMS = """
 library(rms)

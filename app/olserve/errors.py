@@ -15,6 +15,12 @@ from olserve_core.errors import FormulaError, OlserveError
 
 log = logging.getLogger(__name__)
 
+_ROUTES = {
+    "not_nested": " POST /v1/comparisons does that.",
+    "too_many_reductions": " POST /v1/models/{ref}/scores does that.",
+}
+"""Where to take the advice that ends a message of the core, which knows no routes."""
+
 
 class ServiceError(OlserveError):
     status = 500
@@ -85,7 +91,7 @@ def problem_of(error: Exception) -> Problem:
         case FormulaError():
             return problem(422, error.code, error.message, position=error.position)
         case OlserveError():
-            return problem(422, error.code, error.message)
+            return problem(422, error.code, error.message + _ROUTES.get(error.code, ""))
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
             return problem_of(StorageFull())
         case MemoryError():

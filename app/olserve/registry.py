@@ -4,6 +4,7 @@ from olserve.datasets import routes as datasets
 from olserve.diagnostics import routes as diagnostics
 from olserve.evaluations import routes as evaluations
 from olserve.feature import Feature
+from olserve.inference import routes as inference
 from olserve.models import routes as models
 from olserve.predictions import open_inference
 from olserve.predictions import routes as predictions
@@ -16,6 +17,7 @@ FEATURES: list[Feature] = [
     datasets.FEATURE,
     models.FEATURE,
     diagnostics.FEATURE,
+    inference.FEATURE,
     selections.FEATURE,
     predictions.FEATURE,
     evaluations.FEATURE,

@@ -1,14 +1,13 @@
 """Linear regression with R's formulas and statistics: frames and arrays in, frozen dataclasses out."""
 
-from olserve_core.auto.automatic import fit_automatic
 from olserve_core.diagnostics import anova, diagnose, effects, influence, nested_anova
-from olserve_core.document import dump_model, load_model
 from olserve_core.errors import InputError, OlserveError
-from olserve_core.estimate import fit
 from olserve_core.evaluation.evaluating import evaluate
-from olserve_core.model import Model
+from olserve_core.inference.levels import levels
+from olserve_core.model.document import dump_model
+from olserve_core.prediction.model import Model, load_model
 from olserve_core.selection import Strategy
-from olserve_core.selection.selecting import select
+from olserve_core.training import fit, fit_automatic, select
 from olserve_core.validation.comparing import compare
 from olserve_core.validation.simulating import simulate
 from olserve_core.validation.validating import validate
@@ -28,6 +27,7 @@ __all__ = [
     "fit",
     "fit_automatic",
     "influence",
+    "levels",
     "load_model",
     "nested_anova",
     "select",

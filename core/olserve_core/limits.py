@@ -3,6 +3,8 @@
 MAX_FORMULA_LENGTH = 100_000
 MAX_FORMULA_DEPTH = 50
 MAX_COEFFICIENTS = 5_000
+MAX_LEVELS = 1_000_000
+"""Of an absorbed factor, or of the widest random one. Those do not count as coefficients."""
 MAX_BASIS_COLUMNS = 500
 """Columns from one spline, polynomial, `spatial()` or set of contrasts."""
 MAX_VECTOR_LENGTH = 5_000

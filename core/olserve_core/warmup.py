@@ -3,11 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from olserve_core.auto.automatic import fit_automatic
-from olserve_core.estimate import fit
-from olserve_core.fitting import cross_products
+from olserve_core.moments import cross_products
 from olserve_core.prediction.results import Options
-from olserve_core.selection.selecting import select
+from olserve_core.training import fit, fit_automatic, select
 from olserve_core.validation.validating import validate
 
 

@@ -25,8 +25,8 @@ def test_a_document_holds_no_rows_and_does_not_grow():
 
 
 def test_a_newer_format_is_refused_by_name():
-    document = json.loads(dump_model(fit("price ~ area", flats()))) | {"format_version": 2}
-    with pytest.raises(InputError, match="format version 2"):
+    document = json.loads(dump_model(fit("price ~ area", flats()))) | {"format_version": 3}
+    with pytest.raises(InputError, match="format version 3"):
         load_model(json.dumps(document).encode())
 
 

@@ -41,10 +41,10 @@ record <- function(formula, weights, n) {
   moment <- function(k) mean((e - mean(e))^k)
   jarque_bera <- length(e) * (moment(3)^2 / moment(2)^3 / 6 + (moment(4) / moment(2)^2 - 3)^2 / 24)
 
-  robust <- function(V) {
+  robust <- function(V, df) {
     b <- coef(model)[kept][slopes]
     f <- attempt(sum(solve(V[slopes, slopes, drop = FALSE] / outer(b, b))) / length(b))
-    list(table = unname(cbind(coeftest(model, V)[colnames(X), c(2, 4), drop = FALSE], coefci(model, vcov. = V))), f = f)
+    list(table = unname(cbind(coeftest(model, V, df = df)[colnames(X), c(2, 4), drop = FALSE], coefci(model, vcov. = V, df = df))), f = f)
   }
   kinds <- c("HC0", "HC1", if (max(hatvalues(model)) < 1 - 1e-10) c("HC2", "HC3"))
   covariances <- c(sapply(kinds, function(kind) vcovHC(model, kind), simplify = FALSE), cluster = list(vcovCL(model, data$age)))
@@ -62,7 +62,7 @@ record <- function(formula, weights, n) {
     jarque_bera = c(jarque_bera, pchisq(jarque_bera, 2, lower.tail = FALSE), 2),
     vif = attempt(I(unname(as.matrix(vif(model))[, 1]))), condition_number = max(scaled) / min(scaled),
     type1 = table_of(anova(model)), type2 = if (any(slopes)) table_of(suppressMessages(Anova(model))),
-    robust = lapply(covariances, robust)
+    robust = Map(robust, covariances, c(rep(df.residual(model), length(kinds)), length(unique(data$age)) - 1))
   )
 }
 

@@ -1,7 +1,7 @@
 """The commands that make and check models."""
 
 from shlex import quote
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -9,7 +9,15 @@ from olserve import Client
 from olserve.cli import views
 from olserve.cli.command import DatasetRef, ModelRef, Name, Output, command, progress_bar
 from olserve.cli.text import Lines
-from olserve.client.options import Covariance, Criterion, SelectionMethod, ValidationMethod
+from olserve.client.options import (
+    Covariance,
+    Criterion,
+    Direction,
+    Loss,
+    Penalty,
+    SelectionMethod,
+    ValidationMethod,
+)
 from olserve.client.results import Model
 
 commands = typer.Typer()
@@ -18,6 +26,7 @@ Where = Annotated[str | None, typer.Option(help="Only these rows, as in 'price >
 Weights = Annotated[str | None, typer.Option(help="A column of weights, or an expression such as 1/inc.")]
 Group = Annotated[str | None, typer.Option(help="A column whose rows belong together, such as a host's id.")]
 Errors = Annotated[Covariance | None, typer.Option(help="The kind of standard errors.")]
+Cluster = Annotated[list[str] | None, typer.Option(help="A column to cluster errors by. Up to two.")]
 Calibrate = Annotated[bool, typer.Option("--calibrate", help="Also learn calibrated intervals.")]
 Folds = Annotated[int | None, typer.Option(help="For kfold and time. Default: 10.")]
 Repeats = Annotated[int | None, typer.Option(help="For kfold and holdout. Default: 1.")]
@@ -37,6 +46,14 @@ def fit(
     weights: Weights = None,
     group: Group = None,
     covariance: Errors = None,
+    cluster: Cluster = None,
+    alpha: Annotated[float | None, typer.Option(help="A penalty: 1 is the lasso, and 0 is ridge.")] = None,
+    strength: Annotated[
+        str | None, typer.Option("--lambda", help="The penalty's: a number, min or 1se.")
+    ] = None,
+    increasing: Annotated[list[str] | None, typer.Option(help="The value never falls as this rises.")] = None,
+    decreasing: Annotated[list[str] | None, typer.Option(help="The value never rises as this rises.")] = None,
+    loss: Annotated[Loss | None, typer.Option(help="With huber, odd rows count for less.")] = None,
     level: Annotated[float | None, typer.Option(help="Of confidence intervals. Default: 0.95.")] = None,
     calibrate: Calibrate = False,
     seed: int | None = None,
@@ -44,6 +61,8 @@ def fit(
     """Fit a formula, or an automatic model of a target."""
     if (formula is None) == (target is None):
         raise typer.BadParameter("give either a formula, as in 'price ~ area', or --target price.")
+    monotone: dict[str, Direction] = dict.fromkeys(increasing or (), "increasing")
+    monotone |= dict.fromkeys(decreasing or (), "decreasing")
     with progress_bar("Fitting") as progress:
         model = client.fit(
             dataset,
@@ -56,6 +75,10 @@ def fit(
             weights=weights,
             group=group,
             covariance=covariance,
+            cluster=cluster or None,
+            penalty=_penalty(alpha, strength),
+            monotone=monotone or None,
+            loss=loss,
             level=level,
             calibrate=calibrate or None,
             seed=seed,
@@ -87,6 +110,7 @@ def select(
     weights: Weights = None,
     group: Group = None,
     covariance: Errors = None,
+    cluster: Cluster = None,
     calibrate: Calibrate = False,
     seed: int | None = None,
 ) -> Output:
@@ -106,6 +130,7 @@ def select(
             weights=weights,
             group=group,
             covariance=covariance,
+            cluster=cluster or None,
             calibrate=calibrate or None,
             seed=seed,
             progress=progress,
@@ -205,3 +230,9 @@ def evaluate(client: Client, model: ModelRef, dataset: DatasetRef, where: Where 
     with progress_bar("Evaluating") as progress:
         evaluation = client.evaluate(model, dataset, where=where, progress=progress)
     return Output(evaluation.json, views.evaluation(evaluation))
+
+
+def _penalty(alpha: float | None, strength: str | None) -> Penalty | None:
+    """The server reads a number that is written as text."""
+    given = {name: value for name, value in (("alpha", alpha), ("lambda", strength)) if value is not None}
+    return cast(Penalty, given) or None

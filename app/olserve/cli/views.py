@@ -61,7 +61,7 @@ def model(result: results.Model) -> Lines:
         ]
     )
     yield from ("---", "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1", "")
-    yield f"Residual standard error: {number(fit.sigma)} on {fit.df_residual} degrees of freedom"
+    yield f"Residual standard error: {number(fit.sigma)} on {round(fit.df_residual, 1)} degrees of freedom"
     if fit.n_dropped:
         yield f"  ({fit.n_dropped} observations deleted due to missingness)"
     yield f"Multiple R-squared: {number(fit.r_squared)},  Adjusted R-squared: {number(fit.adj_r_squared)}"
@@ -70,6 +70,13 @@ def model(result: results.Model) -> Lines:
         yield f"F-statistic: {number(fit.f_statistic)} on {freedom},  p-value: {p_value(fit.f_p_value)}"
     if result.covariance != "classical":
         yield f"Standard errors: {result.covariance}"
+    if components := result.json.get("variance_components"):
+        yield ""
+        yield from table(
+            [("<Random effect", _each(components, "term")), ("Std.Dev.", numbers(_each(components, "sd")))]
+        )
+    if penalty := result.json.get("penalty"):
+        yield f"Penalty: alpha {number(penalty['alpha'])}, lambda {number(penalty['lambda'])}"
     if excluded := result.json["excluded"]:
         yield ""
         yield from table([("<Excluded", _each(excluded, "column")), ("<Reason", _each(excluded, "reason"))])

@@ -188,6 +188,12 @@ class Operations:
         return (yield partial(table, rows, "row"))
 
     @operation
+    def levels(self, model: Ref, column: str | None = None, *, limit: int | None = None) -> Flow[DataFrame]:
+        """The effect of each level of a random or absorbed factor."""
+        path = path_of(Model, (yield from self._pin(Model, model)), "levels")
+        return (yield partial(table, (yield from self._server.items(path, limit, column=column)), "level"))
+
+    @operation
     def held_out(self, validation: Ref, *, limit: int | None = None) -> Flow[DataFrame]:
         """Each row that a validation held out, with its prediction."""
         path = path_of(Validation, (yield from self._pin(Validation, validation)), "observations")

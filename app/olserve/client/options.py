@@ -1,6 +1,6 @@
 """The keywords that the client passes on. One that is left out, or None, takes the server's default."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, Required, TypedDict
 
 ColumnType = Literal["number", "boolean", "date", "text"]
@@ -10,6 +10,9 @@ Criterion = Literal["aic", "bic", "cp", "adj_r2", "cv", "boot"]
 ValidationMethod = Literal["holdout", "kfold", "loo", "time", "bootstrap"]
 Interval = Literal["none", "confidence", "prediction", "calibrated"]
 Unknown = Literal["error", "reduce"]
+Direction = Literal["increasing", "decreasing"]
+Loss = Literal["squared", "huber"]
+Penalty = TypedDict("Penalty", {"alpha": float, "lambda": float | Literal["min", "1se"]}, total=False)
 
 
 class Reading(TypedDict, total=False):
@@ -30,12 +33,16 @@ class Fitting(TypedDict, total=False):
     weights: str | None
     group: str | None
     covariance: Covariance | None
+    cluster: Sequence[str] | None
     level: float | None
     calibrate: bool | None
     seed: int | None
 
 
 class Automatic(Fitting, total=False):
+    penalty: Penalty | None
+    monotone: Mapping[str, Direction] | None
+    loss: Loss | None
     target: str | None
     predictors: Sequence[str] | None
     exclude: Sequence[str] | None

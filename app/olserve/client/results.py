@@ -59,8 +59,8 @@ class Fit(Record):
     n_obs: int
     n_dropped: int
     dropped_by_column: dict[str, int]
-    df_model: int
-    df_residual: int
+    df_model: float
+    df_residual: float
     rss: float
     ess: float
     tss: float

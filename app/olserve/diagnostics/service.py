@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 import pyarrow as pa
@@ -19,6 +20,12 @@ from olserve_core.table import as_table
 
 _ROOM_BYTES = 1 << 28
 _BYTES_PER_ROW, _BYTES_PER_CELL, _BASE_BYTES = 128, 64, 1 << 20
+_ROUTES = {
+    "influential_rows": " See /observations?sort=-cooks_distance.",
+    "heavy_tails": " See /observations?sort=standardized.",
+    "collinearity": " See POST /v1/selections.",
+}
+"""Where to take a finding's next step. The core knows no routes."""
 
 
 class Observations(msgspec.Struct):
@@ -30,7 +37,11 @@ class Observations(msgspec.Struct):
 
 
 def diagnose(context: Context, model: Resource) -> Diagnostics:
-    return diagnostics.diagnose_rows(context.shared(_Recent).open(model))
+    found = diagnostics.diagnose_rows(context.shared(_Recent).open(model))
+    findings = (
+        replace(each, next_step=each.next_step + _ROUTES.get(each.code, "")) for each in found.findings
+    )
+    return replace(found, findings=tuple(findings))
 
 
 def nested_anova(context: Context, model: Resource, other: Resource) -> Anova:
@@ -49,7 +60,7 @@ def observations(
 ) -> Observations:
     extra = _chosen_columns(training_data(context, model), columns)
     rows = context.shared(_Recent).open(model)
-    width = len(MEASURES) + extra.num_columns + dfbetas * rows.solution.rank
+    width = len(MEASURES) + extra.num_columns + dfbetas * int(rows.fit.edf)
     start, stop, following = PageRequest(min(page.limit, MAX_PAGE_CELLS // width), page.cursor).window(
         len(rows)
     )
@@ -103,4 +114,4 @@ class _Recent:
 
 
 def _size(rows: Influence) -> int:
-    return _BASE_BYTES + _BYTES_PER_ROW * len(rows) + _BYTES_PER_CELL * rows.solution.gram.hi.size
+    return _BASE_BYTES + _BYTES_PER_ROW * len(rows) + _BYTES_PER_CELL * rows.model.n_narrow**2

@@ -6,8 +6,8 @@ from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
 from olserve_core.evaluation.drift import Drift
+from olserve_core.metrics import Metrics
 from olserve_core.prediction.results import Interval, Unknown
-from olserve_core.validation.metrics import Metrics
 
 
 class _Body(RequestModel):

@@ -10,6 +10,7 @@ from olserve.jobs.definition import Admission, Job
 from olserve.models.store import open_model
 from olserve.storage.catalog import Creation, Draft
 from olserve.storage.resources import Reference, Resource, resolve
+from olserve_core.cost import row_seconds
 from olserve_core.errors import Notice
 from olserve_core.prediction import scoring
 from olserve_core.prediction.results import Options, none_priced
@@ -26,7 +27,7 @@ def _named(context: Context, request: EvaluationRequest | ScoreRequest) -> tuple
 def admit(context: Context, request: EvaluationRequest | ScoreRequest) -> Admission:
     model, dataset = _named(context, request)
     n_rows, layout = open_dataset(context, dataset).num_rows, open_model(context, model).layout
-    small = n_rows * scoring.row_seconds(layout) < _SMALL_SECONDS
+    small = n_rows * row_seconds(layout) < _SMALL_SECONDS
     return Admission(
         request.model_copy(update={"model": model.id, "dataset": dataset.id}), [model.id, dataset.id], small
     )

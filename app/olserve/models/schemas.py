@@ -1,17 +1,17 @@
 """What a client sends to fit a model, and what it gets back."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
-from olserve_core.auto.screening import Exclusion
-from olserve_core.auto.target import SetAside
 from olserve_core.errors import Notice
-from olserve_core.fitting.summary import Coefficient, FitStatistics
-from olserve_core.recipe import CovarianceKind
-from olserve_core.validation.metrics import Metrics
+from olserve_core.metrics import Metrics
+from olserve_core.model.summary import Coefficient, FitStatistics, VarianceComponent
+from olserve_core.recipe import CovarianceKind, Direction, Loss, StrengthRule
+from olserve_core.screening.columns import Exclusion
+from olserve_core.screening.target import SetAside
 
 
 class FitOptions(RequestModel):
@@ -25,13 +25,30 @@ class FitOptions(RequestModel):
     )
     group: str | None = Field(None, description="A column whose rows belong together, such as a host's id.")
     covariance: CovarianceKind = "classical"
+    cluster: list[str] | None = Field(
+        None, max_length=2, description="One or two columns to cluster errors by. By default, `group`."
+    )
     level: float = Field(0.95, gt=0, lt=1, description="Of the coefficients' confidence intervals.")
     calibrate: bool = Field(False, description="Also learn `calibrated` intervals, by cross-validation.")
     seed: int = Field(0, ge=0)
 
     def recipe_options(self) -> dict:
         """The keywords of the core's `Recipe`."""
-        return self.model_dump(include=set(FitOptions.model_fields) - {"dataset", "name"})
+        return self.model_dump(include=_RECIPE_FIELDS)
+
+
+_RECIPE_FIELDS = {*FitOptions.model_fields, "penalty", "monotone", "loss"} - {"dataset", "name"}
+
+
+class PenaltyRequest(RequestModel):
+    """Minimises RSS / 2n + λ(α‖b‖₁ + (1 − α)‖b‖² / 2), on columns scaled to unit variance."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    alpha: float = Field(1, ge=0, le=1, description="1 is the lasso, and 0 is ridge.")
+    strength: Annotated[float, Field(ge=0, lt=1e100)] | StrengthRule = Field(
+        "1se", alias="lambda", description="A number, or a rule for choosing it by ten-fold cross-validation."
+    )
 
 
 class FitRequest(FitOptions):
@@ -50,6 +67,11 @@ class FitRequest(FitOptions):
     target: str | None = Field(None, description="The column to predict with an automatic model.")
     predictors: list[str] | None = Field(None, description="With `target`: use only these columns.")
     exclude: list[str] | None = Field(None, description="With `target`: never use these columns.")
+    penalty: PenaltyRequest | None = None
+    monotone: dict[str, Direction] | None = Field(
+        None, description="Columns with which the value may move only one way, while the others stay fixed."
+    )
+    loss: Loss = Field("squared", description="With `huber`, a row with a large error counts for less.")
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -58,6 +80,26 @@ class FitRequest(FitOptions):
         if self.formula is not None and (self.predictors is not None or self.exclude is not None):
             raise ValueError("'predictors' and 'exclude' go with 'target', not with 'formula'")
         return self
+
+
+class _Strength(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True, from_attributes=True)
+
+    strength: float = Field(alias="lambda")
+
+
+class PathPoint(_Strength):
+    n_nonzero: int
+    r_squared: float | None
+    cv_mse: float | None = Field(description="Null if the request gave `lambda` as a number.")
+    cv_std_error: float | None
+
+
+class PenaltyResult(_Strength):
+    """The `lambda` that was used, and the fits from the largest that leaves a coefficient downwards."""
+
+    alpha: float
+    path: list[PathPoint]
 
 
 class ModelResult(BaseModel):
@@ -78,3 +120,8 @@ class ModelResult(BaseModel):
     metrics: Metrics | None = Field(description="Cross-validated, for an automatic or calibrated model.")
     excluded: list[Exclusion] | None = Field(description="The columns that an automatic model left out.")
     set_aside: SetAside | None = Field(description="The rows that an automatic model took for placeholders.")
+    cluster: list[str] = Field([], description="The columns that errors are clustered by.")
+    monotone: dict[str, Direction] = {}
+    loss: Loss = "squared"
+    penalty: PenaltyResult | None = None
+    variance_components: list[VarianceComponent] = Field([], description="Of the random terms, in order.")

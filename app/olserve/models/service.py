@@ -12,14 +12,17 @@ from olserve.storage.catalog import Draft
 from olserve.storage.resources import resolve
 from olserve_core.cost import automatic_seconds, fit_cost
 from olserve_core.progress import Progress
-from olserve_core.recipe import Recipe
+from olserve_core.recipe import recipe_of
 
 _SMALL_SECONDS = 0.5
 
 
 def admit(context: Context, request: FitRequest) -> Admission:
     dataset = resolve(context.db, "dataset", request.dataset)
-    data, recipe = open_dataset(context, dataset), Recipe(request.formula or "", **request.recipe_options())
+    data, recipe = (
+        open_dataset(context, dataset),
+        recipe_of(request.formula or "", **request.recipe_options()),
+    )
     small = (
         fit_cost(recipe, data).seconds if request.target is None else automatic_seconds(data)
     ) < _SMALL_SECONDS

@@ -38,6 +38,9 @@ def model_draft(model: Model, dataset: Resource | None) -> Draft:
         group=recipe.group,
         covariance=recipe.covariance,
         level=recipe.level,
+        cluster=list(recipe.clusters) if recipe.covariance == "cluster" else [],
+        monotone=recipe.monotone,
+        loss=recipe.loss,
         calibrated=model.calibration is not None,
         **vars(model.summary),
     )
@@ -113,4 +116,4 @@ class ModelCache:
 def _size(model: Model, document_bytes: int) -> int:
     """The document stands for the text that the model holds."""
     n_levels = sum(len(known.levels or ()) for known in model.blueprint.learned.inputs.values())
-    return _BASE_BYTES + document_bytes + _BYTES_PER_CELL * model.gram.hi.size + _BYTES_PER_LEVEL * n_levels
+    return _BASE_BYTES + document_bytes + _BYTES_PER_CELL * model.n_narrow**2 + _BYTES_PER_LEVEL * n_levels

@@ -42,7 +42,7 @@ class Served:
                 if isinstance(fields, dict)
                 else predictor.reader.rows(fields)
             )
-        result = predictor.predict(cells, options, _most_reduced_fits(len(model.gram.shift)))
+        result = predictor.predict(cells, options, _most_reduced_fits(model.n_narrow))
         self.rows_counter.inc(n_rows)
         if result.errors or result.warnings:
             warnings = (
@@ -72,6 +72,6 @@ def count_rows(fields: Fields) -> int:
 
 def is_quick(model: Model, options: Options, n_rows: int) -> bool:
     """Whether the event loop can afford it. A row may need a reduced fit of its own, or an explanation."""
-    width = len(model.gram.shift)
+    width = model.n_narrow
     plain = n_rows <= _FEW_ROWS or not (options.explain or model.predictor.reduces(options))
     return plain and width <= _QUICK_WIDTH and n_rows * width <= _QUICK_CELLS

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from markupsafe import Markup, escape
 
-from olserve_core.validation.metrics import Metrics
+from olserve_core.metrics import Metrics
 
 UNDEFINED = "–"
 _CRITERIA = {

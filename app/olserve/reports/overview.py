@@ -8,7 +8,7 @@ from olserve.storage.aliases import live_versions
 from olserve.storage.database import Database
 from olserve.storage.resources import ALIASED_KIND, Resource, list_page
 from olserve.web.paging import PageRequest
-from olserve_core.validation.metrics import Metrics
+from olserve_core.metrics import Metrics
 
 _NEWEST = {"model": 25, "dataset": 10, "selection": 5, "validation": 5, "comparison": 5, "simulation": 5}
 

@@ -22,7 +22,7 @@ from olserve.validations import observations
 from olserve.validations.schemas import ComparisonResult, SimulationResult, ValidationResult
 from olserve_core import Model
 from olserve_core.diagnostics import Diagnostics
-from olserve_core.fitting.summary import Coefficient
+from olserve_core.model.summary import Coefficient
 from olserve_core.prediction.curves import column_spreads, effect_curves
 
 _LEADING_COEFFICIENTS, _MOST_COEFFICIENTS = 12, 500

@@ -7,7 +7,7 @@ from olserve.storage.resources import Reference
 from olserve_core.errors import Notice
 from olserve_core.limits import MAX_TOP
 from olserve_core.selection.results import Selected, Step, Subset
-from olserve_core.selection.search import Criterion, Method, Strategy
+from olserve_core.strategy import Criterion, Method, Strategy
 
 
 class StrategyFields(BaseModel):

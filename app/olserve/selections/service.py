@@ -1,5 +1,6 @@
 """Running a selection and storing its winner."""
 
+import olserve_core
 from olserve.context import Context
 from olserve.datasets.store import open_dataset
 from olserve.jobs.definition import Admission, Job
@@ -7,20 +8,23 @@ from olserve.models.store import model_draft
 from olserve.selections.schemas import SelectionRequest, SelectionResult
 from olserve.storage.catalog import Creation
 from olserve.storage.resources import Reference, Resource, resolve
+from olserve_core.cost import is_quick_selection
 from olserve_core.progress import Progress
-from olserve_core.recipe import Recipe
-from olserve_core.selection.selecting import is_quick, run_selection
+from olserve_core.recipe import Recipe, recipe_of
 
 
 def admit(context: Context, request: SelectionRequest) -> Admission:
     dataset = resolve(context.db, "dataset", request.dataset)
-    small = is_quick(_recipe(request), request.strategy(), open_dataset(context, dataset))
+    small = is_quick_selection(_recipe(request), request.strategy(), open_dataset(context, dataset))
     return Admission(request.model_copy(update={"dataset": dataset.id}), [dataset.id], small)
 
 
 def select(context: Context, request: SelectionRequest, progress: Progress) -> Creation:
-    dataset, strategy = resolve(context.db, "dataset", request.dataset), request.strategy()
-    selection = run_selection(_recipe(request), strategy, open_dataset(context, dataset), progress)
+    dataset = resolve(context.db, "dataset", request.dataset)
+    options = vars(request.strategy()) | request.recipe_options()
+    selection = olserve_core.select(
+        request.formula, open_dataset(context, dataset), progress=progress, **options
+    )
 
     def result(model: Resource) -> SelectionResult:
         references = {"dataset": Reference.to(dataset), "model": Reference.to(model)}
@@ -30,7 +34,7 @@ def select(context: Context, request: SelectionRequest, progress: Progress) -> C
 
 
 def _recipe(request: SelectionRequest) -> Recipe:
-    return Recipe(request.formula, **request.recipe_options())
+    return recipe_of(request.formula, **request.recipe_options())
 
 
 SELECT = Job("selection", SelectionRequest, admit, select)

@@ -7,12 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 from olserve.selections.schemas import StrategyFields
 from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
+from olserve_core.design.splits import Method, Scheme
 from olserve_core.errors import Notice
 from olserve_core.limits import MAX_COMPARED
+from olserve_core.metrics import Metrics
 from olserve_core.validation.comparing import Differences
-from olserve_core.validation.metrics import Metrics
 from olserve_core.validation.simulating import Behaviour
-from olserve_core.validation.splits import Method, Scheme
 from olserve_core.validation.study import Study
 from olserve_core.validation.validating import Fold
 

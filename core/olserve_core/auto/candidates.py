@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from olserve_core.auto.profile import Profile
-from olserve_core.auto.screening import is_named_as_id
 from olserve_core.design.factors import label_of
 from olserve_core.design.functions import CLIP_QUANTILES, MISSING_LEVEL
 from olserve_core.design.rows import spread_over
@@ -16,6 +14,8 @@ from olserve_core.design.text import items_of, words_in
 from olserve_core.formula import quote
 from olserve_core.formula.syntax import quote_text
 from olserve_core.limits import MAX_FORMULA_LENGTH
+from olserve_core.screening.columns import is_named_as_id
+from olserve_core.screening.profile import Profile
 
 _MOST_COLUMNS = 2500
 _MOST_LEVELS, _MOST_FLAGS, _MOST_ITEMS, _MOST_WORDS = 300, 25, 60, 30

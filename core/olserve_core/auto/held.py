@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from olserve_core.design import Design, TermColumns
-from olserve_core.fitting import Gram
 from olserve_core.formula import Term
 from olserve_core.kernels import kernel
+from olserve_core.moments import Moments
 
 _BLOCK = 2056
 
@@ -50,7 +50,7 @@ def hold(design: Design, terms: Sequence[TermColumns], tolls: dict[str, float]) 
     return held
 
 
-def gram_of(terms: Sequence[Held], response: np.ndarray, weights: np.ndarray, n: int) -> Gram:
+def moments_of(terms: Sequence[Held], response: np.ndarray, weights: np.ndarray, n: int) -> Moments:
     """That of the constant, the terms and the response, on rows that count for `n`."""
     roots = np.sqrt(weights)
     parts = [np.ones((1, len(roots))), *(each.values for each in terms), response[None]]
@@ -60,7 +60,7 @@ def gram_of(terms: Sequence[Held], response: np.ndarray, weights: np.ndarray, n:
         rows = np.concatenate([part[:, block] for part in parts])
         rows *= roots[block]
         sums += rows @ rows.T
-    return Gram(sums, None, np.zeros(len(sums)), sums.diagonal().copy(), n)
+    return Moments.of(sums, np.zeros(len(sums)), n)
 
 
 @kernel(fastmath={"reassoc"})

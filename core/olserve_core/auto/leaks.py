@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from olserve_core.auto.profile import Profile
 from olserve_core.design.rows import spread_over
+from olserve_core.screening.profile import Profile
 
 _SAMPLE = 5000
 _LEAST_ROWS = 20

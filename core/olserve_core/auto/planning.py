@@ -7,14 +7,14 @@ import numpy as np
 
 from olserve_core.auto.candidates import candidate_terms
 from olserve_core.auto.leaks import find_leaks
-from olserve_core.auto.profile import Profile
-from olserve_core.auto.screening import Exclusion, likely_groups, reason_to_exclude, renames
-from olserve_core.auto.target import SetAside, set_aside, takes_log
 from olserve_core.design.training import rows_where
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.formula import quote
 from olserve_core.progress import Progress
 from olserve_core.recipe import Recipe
+from olserve_core.screening.columns import Exclusion, likely_groups, reason_to_exclude, renames
+from olserve_core.screening.profile import Profile
+from olserve_core.screening.target import SetAside, set_aside, takes_log
 from olserve_core.table import Table
 
 _LEAST_ROWS = 5

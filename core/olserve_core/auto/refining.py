@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from olserve_core.auto.held import Held, gram_of
+from olserve_core.auto.held import Held, moments_of
 from olserve_core.auto.products import Screen
 from olserve_core.auto.stepping import step_through
-from olserve_core.fitting import Gram, solve
 from olserve_core.formula import Term
+from olserve_core.moments import Moments, solve
 from olserve_core.progress import Progress, portion
 
 _ROUNDS = 3
@@ -22,19 +22,19 @@ _MOST_SWING = 2
 
 @dataclass(frozen=True)
 class _Fit:
-    """Terms, with their Gram and the coefficients of its columns."""
+    """Terms, with their Moments and the coefficients of its columns."""
 
     terms: list[Held]
-    gram: Gram
+    moments: Moments
     coefficients: np.ndarray
 
     @classmethod
-    def of(cls, terms: list[Held], gram: Gram, inside: Sequence[int]) -> _Fit:
-        """The fit of some of a Gram's terms."""
+    def of(cls, terms: list[Held], moments: Moments, inside: Sequence[int]) -> _Fit:
+        """The fit of some of a Moments's terms."""
         edges = np.cumsum([1, *(len(each.values) for each in terms)])
         kept = np.array([0, *(c for t in inside for c in range(edges[t], edges[t + 1])), edges[-1]])
-        gram = gram.take(kept)
-        return cls([terms[t] for t in inside], gram, solve(gram, np.arange(len(kept) - 1)).coefficients)
+        moments = moments.take(kept)
+        return cls([terms[t] for t in inside], moments, solve(moments, np.arange(len(kept) - 1)).coefficients)
 
     def residuals(self, response: np.ndarray) -> np.ndarray:
         left = response - self.coefficients[0]
@@ -58,7 +58,7 @@ def refine(
     Rows with large residuals count for less, so that terms are not spent on explaining a few odd prices.
     """
     screen, response = Screen(forms, main, weights), response - response.mean()
-    fit = _Fit.of(main, gram_of(main, response, weights, n), range(len(main)))
+    fit = _Fit.of(main, moments_of(main, response, weights, n), range(len(main)))
     for done in range(_ROUNDS):
         residuals = fit.residuals(response)
         # Where most rows are fitted exactly, the others are not odd, but what is left to explain.
@@ -66,22 +66,22 @@ def refine(
         robust = weights / (1 + (residuals / (_HALF_WEIGHT * typical)) ** 2)
         n_started, n_products = len(fit.terms), min(n // _ROWS_PER_PRODUCT, _MOST_PRODUCTS)
         offered = fit.terms + screen.offer(fit.terms, robust * residuals, n_products)
-        gram = gram_of(offered, response, robust, n)
+        moments = moments_of(offered, response, robust, n)
         widths, tolls = [len(each.values) for each in offered], [each.toll for each in offered]
         share = portion(progress, done / _ROUNDS, (done + 1) / _ROUNDS)
-        inside = step_through(gram, widths, tolls, n_started, n_kept, share)
-        fit = _Fit.of(offered, gram, inside)
+        inside = step_through(moments, widths, tolls, n_started, n_kept, share)
+        fit = _Fit.of(offered, moments, inside)
         if inside == list(range(n_started)):
             break
     while (swinging := _swinging(fit)) is not None:
-        fit = _Fit.of(fit.terms, fit.gram, [t for t in range(len(fit.terms)) if t != swinging])
+        fit = _Fit.of(fit.terms, fit.moments, [t for t in range(len(fit.terms)) if t != swinging])
     return sorted((each.term for each in fit.terms), key=lambda term: len(term.variables))
 
 
 def _swinging(fit: _Fit) -> int | None:
     """The last term of a column whose effect is enormous, and cancelled by that of a near copy."""
-    gram, inputs = fit.gram, [each.inputs for each in fit.terms]
-    covariance = gram.hi / gram.hi[0, 0] - np.outer(gram.means, gram.means)
+    moments, inputs = fit.moments, [each.inputs for each in fit.terms]
+    covariance = moments.matrix() / moments.total_weight - np.outer(moments.means, moments.means)
     owners = np.array([inputs.index(each) for each in inputs], int)
     own = np.repeat(owners, [len(each.values) for each in fit.terms]) == owners[:, None]
     effects = own * fit.coefficients[1:-1]

@@ -11,9 +11,8 @@ from olserve_core.auto.stepping import step_through
 from olserve_core.design import Layout, TermColumns
 from olserve_core.design.groups import group_codes
 from olserve_core.design.rows import spread_over
-from olserve_core.fitting import Gram, cross_products
+from olserve_core.moments import Moments, Sample, Scope, cross_products
 from olserve_core.progress import Progress, portion, silent
-from olserve_core.validation.samples import Sample, Scope
 
 _TOLLS = {"ns": 1, "near": 3, "has": 3, "has_word": 3, "pmax": 5, "I": 5.5}
 _CODE_TOLL = 4
@@ -33,10 +32,13 @@ def choose_terms(
     if group is not None:  # its rows count for fewer, or the search would learn to spot large hosts
         codes = group_codes(design, group)
         counts = counts / (1 + _LIKENESS * (np.bincount(codes)[codes] - 1))
-    gram = sample.gram() if group is None else cross_products(design, False, counts)
+    moments = sample.moments() if group is None else cross_products(design, False, counts)
     tolls = {term.label: _toll(layout, term) for term in layout.terms}
-    widths, gram = [len(term.columns) for term in layout.terms], gram if is_long else _with_ridge(gram)
-    inside = step_through(gram, widths, list(tolls.values()), 0, 0, portion(progress, 0, 0.4))
+    widths, moments = (
+        [len(term.columns) for term in layout.terms],
+        moments if is_long else _with_ridge(moments),
+    )
+    inside = step_through(moments, widths, list(tolls.values()), 0, 0, portion(progress, 0, 0.4))
     main = [layout.terms[t] for t in inside]
     # Beside a factor of its codes, a column's curves would rest on the pooled rows alone, and swing wildly.
     coded = {term.inputs for term in main if _is_coded(layout, term)}
@@ -58,15 +60,15 @@ def choose_terms(
     return Sample(Scope(chosen), sample.counts), list(chosen.layout.terms)
 
 
-def _with_ridge(gram: Gram) -> Gram:
+def _with_ridge(moments: Moments) -> Moments:
     """Under a ridge, a term gains little from a small part of it that the model lacks, as that is unstable.
 
     It may take a term that adds nothing but to share a coefficient. The later rounds drop those.
     """
-    sums, spreads = gram.hi.copy(), gram.hi.diagonal() - gram.hi[0] * gram.means
+    sums, spreads = moments.matrix().copy(), moments.spreads**2 * moments.total_weight
     columns = np.arange(1, len(sums) - 1)
-    sums[columns, columns] += min(_RIDGE_ROWS / max(gram.n, 1), _MOST_RIDGE_SHARE) * spreads[columns]
-    return replace(gram, hi=sums)
+    sums[columns, columns] += min(_RIDGE_ROWS / max(moments.n, 1), _MOST_RIDGE_SHARE) * spreads[columns]
+    return replace(Moments.of(sums, moments.shift, moments.n), norms=moments.norms)
 
 
 def _toll(layout: Layout, term: TermColumns) -> float:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from olserve_core.formula import Formula, Node, Term, parse_expression
+from olserve_core.formula import Formula, Node, Role, Term, parse_expression
 from olserve_core.formula.names import with_constants
 from olserve_core.spellings import ColumnType, Spelling
 
@@ -33,21 +33,28 @@ class Learned:
 
 @dataclass(frozen=True)
 class Blueprint:
+    """`roles` has an entry for each term, or none if all are fixed."""
+
     response: str
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
     learned: Learned
     offsets: tuple[str, ...] = ()
+    roles: tuple[Role, ...] = ()
 
     @classmethod
     def of(cls, formula: Formula, learned: Learned) -> Blueprint:
         terms = tuple(tuple(variable.text for variable in term.variables) for term in formula.terms)
         offsets = tuple(offset.text for offset in formula.offsets)
-        return cls(formula.response.text, formula.intercept, terms, learned, offsets)
+        roles = tuple(term.role for term in formula.terms)
+        return cls(formula.response.text, formula.intercept, terms, learned, offsets, roles)
 
     def formula(self) -> Formula:
         nodes = {text: self._parsed(text) for text in {text for term in self.terms for text in term}}
-        terms = tuple(Term(tuple(nodes[text] for text in term)) for term in self.terms)
+        roles = self.roles or [Role.FIXED] * len(self.terms)
+        terms = tuple(
+            Term(tuple(nodes[text] for text in term), role) for term, role in zip(self.terms, roles)
+        )
         offsets = tuple(map(self._parsed, self.offsets))
         return Formula(self._parsed(self.response), self.intercept, terms, offsets=offsets)
 

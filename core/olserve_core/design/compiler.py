@@ -30,10 +30,16 @@ class Value:
 
 @dataclass(frozen=True)
 class Basis:
-    """Several numeric columns that make one variable. Without `names`, they are numbered."""
+    """Several numeric columns that make one variable. Without `names`, they are numbered.
+
+    Each of the `penalties` is a block of the steps, whose squared coefficients are penalised with one weight.
+    `probes`, if given, are fewer steps that are finite exactly when all the columns are.
+    """
 
     steps: tuple[int, ...]
     names: tuple[str, ...] = ()
+    penalties: tuple[range, ...] = ()
+    probes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from olserve_core.design import (  # noqa: F401 (each registers its functions)
     factors,
     functions,
     intervals,
+    smooths,
     spatial,
     splines,
 )

@@ -7,8 +7,8 @@ and the response, less any offsets, is last.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import count, product
+from functools import cached_property, reduce
+from itertools import chain, count, product
 from math import prod
 
 import numpy as np
@@ -21,12 +21,15 @@ from olserve_core.design.factors import BOOLEAN_LEVELS
 from olserve_core.design.language import LANGUAGE
 from olserve_core.design.program import Op, Program
 from olserve_core.errors import FormulaError
-from olserve_core.formula import Formula, Node, Term
-from olserve_core.limits import MAX_BASIS_COLUMNS, MAX_COEFFICIENTS
+from olserve_core.formula import Formula, Node, Role, Term
+from olserve_core.limits import MAX_BASIS_COLUMNS, MAX_COEFFICIENTS, MAX_LEVELS
 
 INTERCEPT = "(Intercept)"
 _MOST_DENSE_CELLS = 3
 """A term with more factor cells than this is kept as codes, never as dummies."""
+_FEWEST_WIDE_LEVELS = 100
+_MOST_DENSE_ABSORBED = 1500
+"""Levels of the absorbed factors other than the widest. With more, all of them are wide."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Variable:
     contrasts: Contrasts = "treatment"
     names: tuple[str, ...] = ()
     """Those of the steps, where they are not just numbered."""
+    penalties: tuple[range, ...] = ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -58,10 +62,16 @@ class TermColumns:
     """It is made of factors alone."""
     spans_constant: bool
     """Its columns sum to 1, as the first factor's do in a model without an intercept."""
+    penalties: tuple[range, ...] = ()
+    """Blocks of the columns, each with a penalty of its own."""
 
     @property
     def label(self) -> str:
         return self.term.label
+
+    @property
+    def role(self) -> Role:
+        return self.term.role
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,10 @@ class Layout:
 
     Each row of `dense` is a register and its column. Each row of `sparse` is a value's register, an offset's
     register and a first column: the value goes to the column at that offset, or nowhere if it is NaN.
+
+    The `wide` columns are the levels of the widest factor, if it has many. A row is in only one of them, so
+    their cross-products are diagonal, and are never held as a matrix. (Several large absorbed factors are all
+    wide.) The other columns are the narrow ones.
     """
 
     blueprint: Blueprint
@@ -82,6 +96,7 @@ class Layout:
     sparse: np.ndarray
     offset: int | None
     """The register of the sum of the formula's `offsets`, which a prediction adds back."""
+    wide: range
 
     @property
     def width(self) -> int:
@@ -94,6 +109,33 @@ class Layout:
         of_offsets = (name for offset in self.formula.offsets for name in offset.columns)
         return tuple(dict.fromkeys((*inputs_of(self.terms), *of_offsets)))
 
+    @property
+    def penalties(self) -> list[range]:
+        return [block for term in self.terms for block in term.penalties]
+
+    def terms_in(self, role: Role) -> list[TermColumns]:
+        return [term for term in self.terms if term.role == role]
+
+    @cached_property
+    def wide_slots(self) -> np.ndarray:
+        """The rows of `sparse` that fill the wide columns, which are here numbered from 0."""
+        return self.sparse[self._is_wide_slot] - [0, 0, self.wide.start]
+
+    @cached_property
+    def narrow(self) -> Layout:
+        """For reading rows: the narrow columns numbered from 0, with the `wide_slots` last in `sparse`."""
+        if not self.wide:
+            return self
+        dense = self.dense.copy()
+        sparse = self.sparse[~self._is_wide_slot]
+        for slots in (dense, sparse):
+            slots[slots[:, -1] >= self.wide.stop, -1] -= len(self.wide)
+        return replace(self, dense=dense, sparse=np.vstack([sparse, self.wide_slots]))
+
+    @property
+    def _is_wide_slot(self) -> np.ndarray:
+        return (self.sparse[:, 2] >= self.wide.start) & (self.sparse[:, 2] < self.wide.stop)
+
     def columns_of(self, terms: Sequence[TermColumns] | None = None) -> np.ndarray:
         """The columns of a fit with these terms (all, by default).
 
@@ -103,7 +145,7 @@ class Layout:
         has_constant = self.formula.intercept or (
             any(term.spans_constant for term in self.terms) and not any(term.spans_constant for term in terms)
         )
-        return np.array([0] * has_constant + [column for term in terms for column in term.columns], np.int64)
+        return np.fromiter(chain([0] * has_constant, *(term.columns for term in terms)), np.int64)
 
 
 def inputs_of(terms: Sequence[TermColumns]) -> tuple[str, ...]:
@@ -117,25 +159,37 @@ def predictor_layout(blueprint: Blueprint) -> Layout:
 
 def probes_of(compiler: Compiler, node: Node) -> tuple[int, ...]:
     value = compiler.variable(node)
-    return value.steps if isinstance(value, Basis) else (value.step,)
+    return (value.probes or value.steps) if isinstance(value, Basis) else (value.step,)
 
 
 def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) -> Layout:
     """Code the terms. A factor's levels are those known, or else those in the compiler's rows."""
     variables = {node.text: _variable(compiler, node) for node in formula.variables}
-    names, terms = [INTERCEPT], []
+    names = [INTERCEPT]
+    terms = []
+    n_coefficients = int(formula.intercept)
     dense, sparse = [(compiler.constant(1), 0)], list[tuple[int, int, int]]()
     for term, skips in zip(formula.terms, _skipped_levels(formula, variables)):
-        parts = [_coded(compiler, variables[node.text], skip) for node, skip in zip(term.variables, skips)]
-        labels = [_labels(*part) for part in parts]
-        columns = range(len(names), len(names) + prod(map(len, labels)))
-        if columns.stop - (not formula.intercept) > MAX_COEFFICIENTS:
-            raise _too_wide(term, columns.stop - columns.start)
-        names += reduce(lambda fast, slow: [f"{a}:{b}" for b in slow for a in fast], labels)
-        _place(compiler, parts, columns.start, dense, sparse)
+        own = [variables[node.text] for node in term.variables]
+        if term.role != Role.FIXED:
+            own[-1] = replace(own[-1], contrasts="treatment")
+        parts = [_coded(compiler, variable, skip) for variable, skip in zip(own, skips)]
+        size = prod(len(variable.levels or variable.steps) - skip for variable, skip in parts)
+        columns = range(len(names), len(names) + size)
+        if term.role == Role.FIXED:
+            if (n_coefficients := n_coefficients + size) > MAX_COEFFICIENTS:
+                raise _too_wide(term, size)
+            labels = [_labels(*part) for part in parts]
+            names += reduce(lambda fast, slow: [f"{a}:{b}" for b in slow for a in fast], labels)
+        else:
+            _check_groups(term, own)
+            names += [term.label] * size
+        _place(compiler, parts, term.role, columns.start, dense, sparse)
         inputs = tuple({name: None for node in term.variables for name in node.columns})
-        is_factor = None not in [variables[node.text].levels for node in term.variables]
-        terms.append(TermColumns(term, columns, inputs, is_factor, is_factor and not any(skips)))
+        is_factor = all(variable.levels is not None for variable in own)
+        spans_constant = is_factor and not any(skips) and term.role == Role.FIXED
+        penalties = _penalties(term, own, columns)
+        terms.append(TermColumns(term, columns, inputs, is_factor, spans_constant, penalties))
     response = compiler.number(formula.response)
     checked = [step for variable in variables.values() for step in (*variable.steps, *variable.probes)]
     offset = None
@@ -156,7 +210,42 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         np.array([(program.registers[step], column) for step, column in dense], np.int64),
         np.array([(*program.locate(steps), column) for *steps, column in sparse], np.int64).reshape(-1, 3),
         None if offset is None else program.registers[offset],
+        _wide_columns(terms, len(names)),
     )
+
+
+def _wide_columns(terms: list[TermColumns], n_columns: int) -> range:
+    absorbed = [term.columns for term in terms if term.role == Role.ABSORBED]
+    factors = [t for t in terms if t.role != Role.FIXED or (t.is_factor and len(t.term.variables) == 1)]
+    wide = max((term.columns for term in factors), key=len, default=range(0))
+    if sum(len(columns) for columns in absorbed if columns != wide) > _MOST_DENSE_ABSORBED:
+        wide = range(absorbed[0].start, absorbed[-1].stop)
+    if n_columns - len(wide) > MAX_COEFFICIENTS + _MOST_DENSE_ABSORBED * bool(absorbed):
+        widest = max((t for t in terms if t.columns.start not in wide), key=lambda term: len(term.columns))
+        raise _too_wide(widest.term, len(widest.columns))
+    return wide if len(wide) >= _FEWEST_WIDE_LEVELS else range(0)
+
+
+def _check_groups(term: Term, variables: list[Variable]) -> None:
+    *slopes, factor = variables
+    if any(slope.levels or len(slope.steps) > 1 for slope in slopes):
+        message = f"a random slope is one number. For a factor, use (1 | a:b), and not {term.label}."
+        raise slopes[0].node.error("invalid_formula", message)
+    if (n_levels := len(factor.levels or ())) > MAX_LEVELS:
+        message = f"{term.label} has {n_levels:,} levels, and the limit is {MAX_LEVELS:,}."
+        raise factor.node.error("too_many_coefficients", message)
+    if term.role == Role.RANDOM and n_levels < 2:
+        raise factor.node.error("invalid_value", f"{term.label} needs two or more levels. Leave it out.")
+
+
+def _penalties(term: Term, variables: list[Variable], columns: range) -> tuple[range, ...]:
+    if term.role == Role.RANDOM:
+        return (columns,)
+    penalised = [variable for variable in variables if variable.penalties]
+    if penalised and len(variables) > 1:
+        message = f"{penalised[0].node.text} cannot be part of an interaction. Use s(x, by = z)."
+        raise penalised[0].node.error("invalid_formula", message)
+    return tuple(columns[block.start : block.stop] for block in variables[0].penalties)
 
 
 def check_bases(formula: Formula) -> None:
@@ -180,7 +269,7 @@ def _too_wide(term: Term, size: int) -> FormulaError:
 def _variable(compiler: Compiler, node: Node) -> Variable:
     value, probes = compiler.variable(node), probes_of(compiler, node)
     if isinstance(value, Basis):
-        return Variable(node, probes, probes, names=value.names)
+        return Variable(node, value.steps, probes, names=value.names, penalties=value.penalties)
     if value.type in ("number", "date"):
         return Variable(node, probes, probes)
     factor = Value("text", value.step, value.levels or BOOLEAN_LEVELS)
@@ -213,6 +302,9 @@ def _skipped_levels(formula: Formula, variables: dict[str, Variable]) -> list[li
     holding: dict[str, list[frozenset[str]]] = defaultdict(list)
     result, owed = [], not formula.intercept
     for term in formula.terms:
+        if term.role != Role.FIXED:
+            result.append([0] * len(term.variables))
+            continue
         key, skips = term.key, []
         for node in term.variables:
             is_factor = len(variables[node.text].levels or ()) > 1
@@ -238,6 +330,7 @@ def _labels(variable: Variable, skip: int) -> list[str]:
 def _place(
     compiler: Compiler,
     parts: list[tuple[Variable, int]],
+    role: Role,
     start: int,
     dense: list[tuple[int, int]],
     sparse: list[tuple[int, int, int]],
@@ -246,14 +339,14 @@ def _place(
     if len(parts) == 1 and not parts[0][0].levels:
         dense += zip(parts[0][0].steps, count(start))
         return
-    as_codes = prod(len(v.levels) - skip for v, skip in parts if v.levels) > _MOST_DENSE_CELLS
+    n_cells = prod(len(v.levels) - skip for v, skip in parts if v.levels)
+    as_codes = n_cells > _MOST_DENSE_CELLS or role != Role.FIXED
     choices, offsets, stride = [], [], 1
     for variable, skip in parts:
         steps, size = list(variable.steps), len(variable.levels or variable.steps)
         if variable.levels and as_codes:
-            offsets.append(
-                compiler.lookup(steps[0], [np.nan] * skip + list(range(0, (size - skip) * stride, stride)))
-            )
+            table = np.append([np.nan] * skip, np.arange(size - skip) * stride)
+            offsets.append(compiler.lookup(steps[0], table) if skip or stride > 1 else steps[0])
         else:
             if variable.levels:
                 steps = [compiler.lookup(steps[0], indicator) for indicator in np.eye(size)[skip:]]

@@ -128,9 +128,29 @@ class Design:
         self.map(work, shift)
         return result
 
+    def linear(self, coefficients: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """The predictions on the model's scale, with any offset, from coefficients of the shifted columns."""
+        linear = self.times(coefficients[:, None], shift)[:, 0]
+        linear += shift[-1] + self.offsets()
+        return linear
+
+    def residuals(self, coefficients: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """y - ŷ on the model's scale, without weights."""
+        return self.times(np.append(-coefficients[:-1], 1)[:, None], shift)[:, 0]
+
+    def codes_of(self, factor: str) -> np.ndarray:
+        """The number of each row's level, for a factor that is given by its text."""
+        steps = next(each.steps for each in self.layout.variables if each.node.text == factor)
+        return self.bound.compute(self.rows, self.layout.program.locate(steps))[0].astype(np.int32)
+
     def response(self) -> np.ndarray:
-        """The response on the model's scale."""
-        return self.bound.compute(self.rows, self.layout.dense[-1:, 0])[0]
+        """The response on the model's scale, as written. The design's last column is this less `offsets`."""
+        response = self.bound.compute(self.rows, self.layout.dense[-1:, 0])[0]
+        return response if self.layout.offset is None else response + self.offsets()
+
+    def offsets(self) -> np.ndarray | float:
+        offset = self.layout.offset
+        return 0.0 if offset is None else self.bound.compute(self.rows, np.array([offset]))[0]
 
 
 def spread_over(values: np.ndarray, most: int) -> np.ndarray:

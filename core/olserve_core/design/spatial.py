@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+lazy from scipy.cluster.vq import kmeans2
 
 from olserve_core.design.arguments import function, real, whole
 from olserve_core.design.compiler import Basis, Compiler, Value
@@ -21,18 +22,22 @@ def place_bumps(points: np.ndarray, count: int) -> np.ndarray:
 
     The centres are k-means, and a radius follows the gap to the neighbours: small where points are dense.
     """
-    from scipy.cluster.vq import kmeans2  # here, since only fitting needs it and it is slow to import
-
     to_km = _KM_PER_DEGREE * np.array([1, np.cos(np.radians(np.clip(np.median(points[0]), -89, 89)))])
-    random = np.random.default_rng(0)
+    centres, gaps = cover(points * to_km[:, None], count)
+    return np.column_stack([centres / to_km, np.maximum(_RADIUS_PER_GAP * gaps, 0.001)])
+
+
+def cover(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` k-means centres of points (2 × n), and each one's mean distance to its two neighbours."""
     distinct = np.unique(points[0] + 1j * points[1])
-    distinct = random.permutation(distinct)[:_MOST_POINTS]
-    flat = np.column_stack([distinct.real, distinct.imag]) * to_km
+    distinct = np.random.default_rng(0).permutation(distinct)[:_MOST_POINTS]
+    flat = np.column_stack([distinct.real, distinct.imag])
     with warnings.catch_warnings(action="ignore"):  # an empty cluster keeps its place, which does no harm
         centres, _ = kmeans2(flat, flat[:count], minit="matrix")
+    if len(centres) == 1:
+        return centres, np.array([flat.std(axis=0).sum() / _RADIUS_PER_GAP])
     gaps = np.sort(np.linalg.norm(centres[:, None] - centres, axis=2), axis=1)[:, 1:3]
-    radii = _RADIUS_PER_GAP * gaps.mean(axis=1) if len(centres) > 1 else [flat.std(axis=0).sum()]
-    return np.column_stack([centres / to_km, np.maximum(radii, 0.001)])
+    return centres, gaps.mean(axis=1)
 
 
 @function("spatial")

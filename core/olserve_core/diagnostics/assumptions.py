@@ -8,9 +8,9 @@ from scipy import special
 from olserve_core.diagnostics.durbin_watson import durbin_watson
 from olserve_core.diagnostics.rows import Influence
 from olserve_core.errors import Notice
-from olserve_core.fitting import least_squares
-from olserve_core.fitting.coordinates import project, remainders
-from olserve_core.fitting.summary import defined
+from olserve_core.metrics import defined
+from olserve_core.moments import Sample
+from olserve_core.moments.coordinates import Coordinates
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ def check_assumptions(rows: Influence, bend: Bend) -> tuple[Assumptions, list[No
     blank = Assumptions()
     if rows.is_exact:
         return blank, []
+    if not rows.is_plain:
+        return replace(blank, jarque_bera=_chi_squared(blank.jarque_bera, _jarque_bera(rows.pearson), 2)), []
     statistic, p_value = durbin_watson(rows)
     tests = Assumptions(
         _chi_squared(blank.breusch_pagan, *_breusch_pagan(rows)),
@@ -66,23 +68,25 @@ class Bend:
 
 
 def find_bend(rows: Influence) -> Bend:
-    solution, fitted = rows.solution, rows.fitted
-    centred = solution.gram.hi[0, 0] - np.square(solution.gram.hi[0] @ solution.inverse).sum()
-    has_constant = rows.design.layout.formula.intercept or centred < 1e-12 * solution.gram.hi[0, 0]
+    fit, fitted = rows.fit, rows.fitted
+    spanned = (
+        np.square(fit.root.transposed_times(fit.moments.means[:, None])).sum() * fit.moments.total_weight
+    )
+    has_constant = rows.design.layout.formula.intercept or spanned > 1 - 1e-12
     base = fitted - fitted.mean() if has_constant else fitted  # the same span, with more digits
     explained, axes = np.zeros(len(rows)), list[np.ndarray]()
-    if (size := np.abs(base).max()) > 1e-13 * np.abs(fitted).max():
+    if rows.is_plain and (size := np.abs(base).max()) > 1e-13 * np.abs(fitted).max():
         base = base / size
         powers = np.array([base * base, base * base * base])
         lengths = np.linalg.norm(powers if rows.scale is None else powers * rows.scale, axis=1)
-        for left, length in zip(remainders(rows.design, solution, powers), lengths):
+        for left, length in zip(rows.coordinates.remainders(powers), lengths):
             for axis in axes:
                 left = left - (left @ axis) * axis
             if (norm := np.linalg.norm(left)) > 1e-7 * length:
                 axes.append(left / norm)
                 explained += (axes[-1] @ rows.pearson) * axes[-1]
     rss = float(np.square(rows.pearson - explained).sum())
-    return Bend(explained, len(axes), rss, solution.df_residual - len(axes))
+    return Bend(explained, len(axes), rss, int(fit.df_residual) - len(axes))
 
 
 def shape_of(values: np.ndarray) -> tuple[float, float]:
@@ -96,15 +100,16 @@ def shape_of(values: np.ndarray) -> tuple[float, float]:
 
 def _breusch_pagan(rows: Influence) -> tuple[float, int]:
     """Koenker's form: n × R² from the unweighted fit of the squared residuals on the model's columns."""
-    design, solution = rows.design, rows.solution
-    if design.weights is not None:
-        design = replace(design, weights=None)
-        solution = least_squares(design)
-    squares = np.square(rows.pearson / rows.solution.sigma)
+    coordinates, rank = rows.coordinates, int(rows.fit.edf)
+    if rows.design.weights is not None:
+        design = replace(rows.design, weights=None)
+        solution = Sample.of(design).solve(design.layout.columns_of())
+        coordinates, rank = Coordinates(design, solution.moments, solution.root), solution.rank
+    squares = np.square(rows.pearson / rows.fit.sigma)
     squares -= squares.mean()
-    if solution.rank < 2 or (variance := squares @ squares / len(rows)) < 1e-20:
+    if rank < 2 or (variance := squares @ squares / len(rows)) < 1e-20:
         return np.nan, 0
-    return np.square(project(design, solution, squares[None])).sum() / variance, solution.rank - 1
+    return np.square(coordinates.project(squares[None])).sum() / variance, rank - 1
 
 
 def _jarque_bera(residuals: np.ndarray) -> float:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from olserve_core.design import TermColumns
+from olserve_core.diagnostics.plain import solution_of
 from olserve_core.errors import Notice, listing
-from olserve_core.fitting import solve
-from olserve_core.fitting.summary import defined
-from olserve_core.model import Model
+from olserve_core.metrics import defined
+from olserve_core.moments import Solution, solve
+from olserve_core.prediction.model import Model
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ def effects(model: Model) -> Effects:
     """For each term that is one numeric column. Both slopes come from the model's own rows and weights."""
     terms = model.layout.terms
     slopes = [t for t in terms if len(t.columns) == len(t.term.variables) == 1 and not t.is_factor]
-    rows = tuple(_effect(model, term) for term in slopes)
+    full = solution_of(model, "slopes alone and adjusted")
+    rows = tuple(_effect(model, full, term) for term in slopes)
     uses = Counter(name for term in terms for name in term.inputs)
     warnings = []
     if aliased := [row.term for row in rows if row.change is None]:
@@ -44,12 +46,13 @@ def effects(model: Model) -> Effects:
     return Effects(rows, tuple(warnings))
 
 
-def _effect(model: Model, term: TermColumns) -> Effect:
-    full, column = model.solution, term.columns.start
-    simple = solve(full.gram, model.layout.columns_of([term]))
+def _effect(model: Model, full: Solution, term: TermColumns) -> Effect:
+    column = term.columns.start
+    simple = solve(full.moments, model.layout.columns_of([term]))
     alone, adjusted = (fit.coefficients[column] if column in fit.kept else np.nan for fit in (simple, full))
     # A column left out lends the slope its own coefficient, times its regression on this column.
-    lent = (simple.inverse[column] @ simple.inverse[simple.kept].T) @ full.gram.hi[simple.kept]
+    picked = np.eye(len(full.coefficients), 1, -column)
+    lent = full.moments.times(simple.root.times(simple.root.transposed_times(picked)))[:, 0]
     by_term = np.add.reduceat(lent * full.coefficients, [other.columns.start for other in model.layout.terms])
     by_term[model.layout.terms.index(term)] = 0
     changed = abs(alone - adjusted) > 1e-9 * abs(alone)

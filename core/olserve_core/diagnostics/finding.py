@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from olserve_core.fitting.summary import defined
+from olserve_core.metrics import defined
 
 CHANCE = 2e-4
 """How often each check may cry wolf at a model that is right."""

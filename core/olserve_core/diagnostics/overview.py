@@ -11,9 +11,10 @@ from olserve_core.diagnostics.residual_faults import residual_faults
 from olserve_core.diagnostics.rows import Influence
 from olserve_core.diagnostics.term_faults import term_faults
 from olserve_core.errors import Notice, listing
-from olserve_core.fitting.summary import defined
-from olserve_core.model import Model
+from olserve_core.metrics import defined
+from olserve_core.model import FittedModel
 from olserve_core.parallel import single_threaded_blas
+from olserve_core.prediction.model import Model
 from olserve_core.table import Data
 
 
@@ -27,7 +28,7 @@ class Diagnostics:
     condition_number: float | None
     press: float | None
     predicted_r_squared: float | None
-    n_outliers: int
+    n_outliers: int | None
     warnings: tuple[Notice, ...]
     plots: Plots
 
@@ -42,23 +43,23 @@ def diagnose_rows(rows: Influence) -> Diagnostics:
     """As `diagnose`, for a caller that already has the rows' influence."""
     model, bend = rows.model, find_bend(rows)
     tests, undefined = check_assumptions(rows, bend)
-    vif = variance_inflation(model.layout, model.solution)
+    vif = variance_inflation(model.layout, rows.solution) if rows.is_plain else ()
     return Diagnostics(
         findings=ranked([*residual_faults(rows, tests, bend), *term_faults(rows)]),
         tests=tests,
         vif=vif,
-        condition_number=defined(condition_number(model.solution)),
+        condition_number=defined(condition_number(rows.solution)) if rows.is_plain else None,
         press=defined(rows.press),
         predicted_r_squared=defined(1 - rows.press / model.fit.tss) if model.fit.tss else None,
-        n_outliers=int(rows.outlier.sum()),
+        n_outliers=int(rows.outlier.sum()) if rows.is_plain else None,
         warnings=(*rows.warnings, *undefined, *_vif_warnings(model, vif)),
         plots=plot_data(rows),
     )
 
 
-def _vif_warnings(model: Model, vif: tuple[Inflation, ...]) -> Iterator[Notice]:
-    if len(model.solution.aliased):
-        names = listing([model.layout.names[column] for column in model.solution.aliased])
+def _vif_warnings(model: FittedModel, vif: tuple[Inflation, ...]) -> Iterator[Notice]:
+    if vif and len(model.estimate.aliased):
+        names = listing([model.layout.names[column] for column in model.estimate.aliased])
         yield Notice("aliased", f"VIFs and the condition number leave out what is aliased: {names}.")
     if huge := [row.term for row in vif if row.df and row.gvif is None]:
         yield Notice("vif_overflow", f"The GVIF of {listing(huge)} is too large to hold. Read its adjusted.")

@@ -7,7 +7,7 @@ from scipy import special
 
 from olserve_core.design.rows import spread_over
 from olserve_core.diagnostics.rows import Influence, lowest
-from olserve_core.fitting.summary import defined
+from olserve_core.metrics import defined
 
 _MOST_UNTHINNED = 2000
 _SAMPLE = 1500
@@ -46,7 +46,7 @@ def plot_data(rows: Influence) -> Plots:
     def plot(
         x_label: str, x: np.ndarray, y_label: str, y: np.ndarray, intercept: float = 0, slope: float = 0
     ) -> Plot:
-        finite = np.isfinite(y[shown])
+        finite = np.isfinite(x + y[shown])
         kept, n_total = shown[finite], int(np.isfinite(y).sum())
         points = x[finite].tolist(), y[kept].tolist(), rows.row[kept].tolist()
         return Plot(x_label, y_label, *points, n_total, defined(intercept), slope)

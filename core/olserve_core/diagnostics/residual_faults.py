@@ -23,7 +23,7 @@ _SKEWNESS = 0.75, 2.0
 
 def residual_faults(rows: Influence, tests: Assumptions, bend: Bend) -> Iterator[Finding]:
     """In the order in which they are best mended, since one fault often brings on the later ones."""
-    if rows.is_exact or rows.solution.df_residual < 2:
+    if rows.is_exact or rows.fit.df_residual < 2:
         return
     patterns, influential = find_patterns(rows), _influential_positions(rows)
     yield from _influential_rows(rows, influential)
@@ -36,7 +36,7 @@ def residual_faults(rows: Influence, tests: Assumptions, bend: Bend) -> Iterator
 def _influential_positions(rows: Influence) -> np.ndarray:
     """Rows that move the fit and disagree with the others. Each gets a share of chance by its leverage."""
     large = np.flatnonzero(rows.cooks_distance > _COOKS_DISTANCE[0])
-    large = large[rows.p_values(large) < CHANCE * rows.leverage[large] / rows.solution.rank]
+    large = large[rows.p_values(large) < CHANCE * rows.leverage[large] / rows.fit.edf]
     return large[np.argsort(-rows.cooks_distance[large])]
 
 
@@ -54,7 +54,7 @@ def _influential_rows(rows: Influence, positions: np.ndarray) -> Iterator[Findin
                 "studentized": rows.studentized[worst],
                 "leverage": rows.leverage[worst],
             },
-            ["check /observations?sort=-cooks_distance, and correct wrong rows or exclude them with where"],
+            ["check these rows, and correct wrong ones or exclude them with where"],
             rows=rows.row[positions].tolist(),
         )
 
@@ -69,7 +69,7 @@ def _unequal_spread(rows: Influence, tests: Assumptions, patterns: list[Pattern]
     verb = {1: "grows with", -1: "shrinks with", 0: "changes with"}[worst.trend]
     subject = quote(worst.column) if worst.column else f"the fitted {rows.design.layout.blueprint.response}"
     steps = _log_step(rows) if worst.column is None and worst.trend > 0 else []
-    if rows.model.recipe.covariance == "classical":
+    if rows.model.recipe.covariance == "classical" and rows.fit.is_least_squares:
         kind = "HC1" if (rows.leverage == 1).any() else "HC3"
         steps.append(f'refit with "covariance": "{kind}" for standard errors that allow for it')
     yield finding(
@@ -88,9 +88,9 @@ def _unequal_spread(rows: Influence, tests: Assumptions, patterns: list[Pattern]
 
 
 def _curvature(rows: Influence, tests: Assumptions, bend: Bend, patterns: list[Pattern]) -> Iterator[Finding]:
-    share, p_value = 1 - bend.rss / rows.solution.rss, tests.reset.p_value
+    share, p_value = 1 - bend.rss / rows.fit.rss, tests.reset.p_value
     bent = share >= _CURVED_SHARE[0] and p_value is not None and p_value < CHANCE
-    bent = bent and is_broad(bend.explained, rows.pearson / rows.solution.rss)
+    bent = bent and is_broad(bend.explained, rows.pearson / rows.fit.rss)
     curved = [p for p in patterns if p.column and p.ordered and p.mean.share >= _CURVED_SHARE[0]]
     # Once RESET has shown a curve, less proof is needed to name its column.
     clear = [p for p in curved if p.mean.p_value < (0.01 if bent else CHANCE) / len(patterns)]
@@ -131,7 +131,7 @@ def _autocorrelation(rows: Influence, tests: Assumptions) -> Iterator[Finding]:
 
 
 def _heavy_tails(rows: Influence, tests: Assumptions, influential: np.ndarray) -> Iterator[Finding]:
-    """Rows that are already reported as influential do not count again."""
+    """Rows that are already reported as influential are no evidence for it, though they are listed."""
     values = rows.standardized.copy()
     values[influential] = np.nan
     usable = values[~np.isnan(values)]
@@ -143,10 +143,14 @@ def _heavy_tails(rows: Influence, tests: Assumptions, influential: np.ndarray) -
     # The kth largest of n normal residuals has a known law at any n, which Jarque-Bera's statistic has not.
     extreme = lowest(-np.abs(values), len(usable) // 20 + 1)
     ranks = 2 ** np.arange(len(extreme).bit_length())
-    chance = special.bdtrc(ranks - 1, len(usable), rows.p_values(extreme[ranks - 1])).min() * len(ranks)
+    ranked = extreme[ranks - 1]
+    p_values = rows.p_values(ranked) if rows.is_plain else 2 * special.ndtr(-np.abs(values[ranked]))
+    chance = special.bdtrc(ranks - 1, len(usable), p_values).min() * len(ranks)
     if chance < CHANCE or _plainly_skewed(skewness, len(usable)):
+        values = rows.standardized
+        extreme = lowest(-np.abs(values), len(extreme))
         shape = "have heavy tails" if abs(skewness) < _SKEWNESS[0] else "are skewed, with a heavy tail"
-        check = "check the rows at /observations?sort=bonferroni_p, and exclude wrong ones with where"
+        check = "check these rows, and exclude wrong ones with where"
         yield finding(
             "heavy_tails",
             kurtosis > _KURTOSIS[1] or abs(skewness) > _SKEWNESS[1],

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from scipy import special
+lazy import pandas as pd
 
+from olserve_core.diagnostics.plain import is_plain, kind_of, solution_of
 from olserve_core.errors import InputError, Notice, row_numbers
-from olserve_core.fitting.coordinates import Coordinates
-from olserve_core.fitting.summary import t_quantile
-from olserve_core.model import Model
+from olserve_core.model import FittedModel
+from olserve_core.model.summary import t_quantile
+from olserve_core.moments import Solution
+from olserve_core.moments.coordinates import Coordinates
+from olserve_core.moments.precision import rounding_of
 from olserve_core.parallel import single_threaded_blas
 from olserve_core.table import Data
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Measure = Literal[
     "row",
@@ -32,33 +33,44 @@ Measure = Literal[
 MEASURES: tuple[Measure, ...] = get_args(Measure)
 
 
-def influence(model: Model, data: Data) -> Influence:
+def influence(model: FittedModel, data: Data) -> Influence:
     """The model's rows, given the dataset that it was fitted on."""
     return Influence(model, data)
 
 
 class Influence:
-    """Arrays with an entry for each row of the fit, on the model's scale. What is undefined is not finite."""
+    """Arrays with an entry for each row of the fit, on the model's scale. What is undefined is not finite.
+
+    Leverage, and all that follows from it, is only for a model that `is_plain`.
+    """
 
     @single_threaded_blas()
-    def __init__(self, model: Model, data: Data) -> None:
-        self.model, self.solution, self.design = model, model.solution, model.design(data)
-        solution, gram = self.solution, self.solution.gram
-        both = np.column_stack([solution.residual_vector, solution.coefficients])
-        self.residual, self.fitted = self.design.times(both, gram.shift).T.copy()
-        self.fitted += gram.shift[-1]
+    def __init__(self, model: FittedModel, data: Data) -> None:
+        self.model = model
+        self.fit = fit = model.estimate
+        self.design = model.design(data)
+        self.is_plain = is_plain(model)
+        moments = fit.moments
+        self.fitted = self.design.linear(fit.coefficients, moments.shift)
+        self.residual = self.design.residuals(fit.coefficients, moments.shift)
         self.scale = self.design.root_weights()
         self.pearson = self.residual if self.scale is None else self.residual * self.scale
-        rounding = 1e-28 * (gram.norms[-1] + gram.hi[0, 0] * gram.shift[-1] ** 2)
+        rounding = 1e-28 * (moments.norms[-1] + moments.total_weight * moments.shift[-1] ** 2)
         rss = self.pearson @ self.pearson
-        if len(self.design) != gram.n or abs(rss - solution.rss) > 1e-6 * gram.norms[-1] + rounding:
+        if len(self.design) != moments.n or abs(rss - fit.rss) > 1e-6 * moments.norms[-1] + rounding:
             raise InputError("different_rows", "These are not the rows that the model was fitted on.")
-        self.is_exact = solution.df_residual == 0 or solution.rss <= rounding
+        self.is_exact = fit.df_residual == 0 or fit.rss <= rounding
         """The residuals are rounding error, so nothing can be learned from them."""
-        self.coordinates = Coordinates(self.design, solution)
-        self.leverage = self.coordinates.leverages(self.scale)
-        self.leverage[self.leverage >= 1 - self.coordinates.rounding] = 1
+        self.coordinates = Coordinates(self.design, moments, fit.root)
+        self.leverage = np.full(len(self), np.nan)
+        if self.is_plain:
+            self.leverage = self.coordinates.leverages(self.scale)
+            self.leverage[self.leverage >= 1 - rounding_of(moments, fit.root)] = 1
         self._slack = np.where(self.leverage < 1, 1 - self.leverage, np.nan)
+
+    @cached_property
+    def solution(self) -> Solution:
+        return solution_of(self.model, "influence measures")
 
     def __len__(self) -> int:
         return len(self.design)
@@ -69,19 +81,20 @@ class Influence:
 
     @cached_property
     def standardized(self) -> np.ndarray:
-        return self.pearson / (np.nan if self.is_exact else self.solution.sigma) / np.sqrt(self._slack)
+        scaled = self.pearson / (np.nan if self.is_exact else self.fit.sigma or np.nan)
+        return scaled / np.sqrt(self._slack) if self.is_plain else scaled
 
     @cached_property
     def studentized(self) -> np.ndarray:
         """Infinite where the other rows are fitted exactly."""
-        df = self.solution.df_residual
-        left = df - self.standardized**2
+        df = self.fit.df_residual
+        left = df - self.standardized**2 if self.is_plain else np.nan
         with np.errstate(all="ignore"):
             return self.standardized * np.sqrt((df - 1) / np.where(left <= 1e-14 * df, 0, left))
 
     @cached_property
     def cooks_distance(self) -> np.ndarray:
-        return self.standardized**2 * self.leverage / self._slack / (self.solution.rank or np.nan)
+        return self.standardized**2 * self.leverage / self._slack / (self.fit.edf or np.nan)
 
     @cached_property
     def dffits(self) -> np.ndarray:
@@ -91,7 +104,7 @@ class Influence:
     @cached_property
     def outlier_limit(self) -> float:
         """Student's 0.975 quantile."""
-        return t_quantile(0.95, self.solution.df_residual - 1)
+        return t_quantile(0.95, self.fit.df_residual - 1)
 
     @cached_property
     def outlier(self) -> np.ndarray:
@@ -108,7 +121,7 @@ class Influence:
 
     def p_values(self, positions: np.ndarray) -> np.ndarray:
         """Of the studentized residuals, two-sided and unadjusted."""
-        return 2 * special.stdtr(self.solution.df_residual - 1, -np.abs(self.studentized[positions]))
+        return 2 * special.stdtr(self.fit.df_residual - 1, -np.abs(self.studentized[positions]))
 
     def measures(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         found: dict[str, np.ndarray] = {name: getattr(self, name)[positions] for name in MEASURES[:-1]}
@@ -116,19 +129,19 @@ class Influence:
 
     @property
     def dfbetas_names(self) -> list[str]:
-        return [self.design.layout.names[column] for column in self.solution.kept]
+        return [self.design.layout.names[column] for column in self._dense_solution.kept]
 
     @single_threaded_blas()
     def dfbetas(self, positions: np.ndarray) -> np.ndarray:
         """A column for each estimated coefficient: how far the row moves it, in standard errors."""
-        solution = self.solution
-        root = solution.unshift(solution.inverse)[solution.kept]
+        solution = self._dense_solution
+        root = self.fit.unshifting(solution.kept) @ solution.inverse
         root /= np.linalg.norm(root, axis=1, keepdims=True)
         rotation = solution.inverse @ root.T
         sizes = self.studentized[positions] / np.sqrt(self._slack[positions])
         sizes *= 1 if self.scale is None else self.scale[positions]
 
-        changes = self.design.take(positions).times(rotation, solution.gram.shift)
+        changes = self.design.take(positions).times(rotation, solution.moments.shift)
         with np.errstate(invalid="ignore"):
             return np.multiply(changes, sizes[:, None], out=changes)
 
@@ -138,20 +151,28 @@ class Influence:
         return lowest(key * (-1.0 if descending else 1.0), stop, start)
 
     def frame(self) -> pd.DataFrame:
-        import pandas as pd
-
         return pd.DataFrame(self.measures(np.arange(len(self)))).set_index("row")
 
     @cached_property
     def warnings(self) -> tuple[Notice, ...]:
         return tuple(self._warnings())
 
+    @cached_property
+    def _dense_solution(self) -> Solution:
+        return solution_of(self.model, "DFBETAS", dense=True)
+
     def _warnings(self) -> Iterator[Notice]:
         rows = self.design.rows
+        if not self.is_plain:
+            yield Notice(
+                "not_least_squares",
+                f"The model has {kind_of(self.model)}. Leverage, influence, PRESS, VIFs and most tests "
+                "are for plain least squares, so they are null. Residuals are standardized by sigma alone.",
+            )
         if self.is_exact:
             reason = "The fit is exact, so scaled residuals, influence and tests are undefined."
             yield Notice("perfect_fit", reason)
-        elif self.solution.df_residual == 1:
+        elif self.fit.df_residual == 1:
             reason = "With one residual degree of freedom, no residual can be studentized."
             yield Notice("no_residual_df", reason)
         elif (alone := np.isinf(self.studentized)).any():
@@ -163,7 +184,7 @@ class Influence:
                 f"Leverage is 1 in {row_numbers(rows[pinned])}: the others cannot predict such a row. Its "
                 "scaled residuals, Cook's distance, DFFITS and DFBETAS are undefined, and so is PRESS.",
             )
-        if self.solution.rank == 0:
+        if self.fit.edf == 0 and self.is_plain:
             yield Notice("no_predictors", "No coefficient was estimated, so Cook's distance is undefined.")
 
 

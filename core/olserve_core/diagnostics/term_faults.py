@@ -5,17 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from olserve_core.auto.profile import Profile
-from olserve_core.auto.screening import is_identifier, is_named_as_id
 from olserve_core.design import TermColumns
 from olserve_core.design.rows import spread_over
-from olserve_core.diagnostics.collinearity import log_gvif
+from olserve_core.diagnostics.collinearity import estimated_columns, log_gvif
 from olserve_core.diagnostics.finding import CHANCE, Finding, finding
 from olserve_core.diagnostics.rows import Influence
 from olserve_core.errors import listing, row_numbers
-from olserve_core.fitting import solve
-from olserve_core.formula import quote
-from olserve_core.model import Model
+from olserve_core.formula import Role, quote
+from olserve_core.moments import solve
+from olserve_core.screening.columns import is_identifier, is_named_as_id
+from olserve_core.screening.profile import Profile
 
 _VIF = 10.0, 100.0
 """The least that is reported, and what is serious."""
@@ -25,15 +24,17 @@ _MOST_LEVELS_OF_A_SCALE = 12
 
 def term_faults(rows: Influence) -> Iterator[Finding]:
     yield from _identifiers(rows)
-    yield from _collinearity(rows.model)
-    yield from _leverage_one(rows)
+    if rows.is_plain:
+        yield from _collinearity(rows)
+        yield from _leverage_one(rows)
 
 
 def _identifiers(rows: Influence) -> Iterator[Finding]:
     """A slope on whole numbers that are named like an id, or a factor with a level for most rows."""
     design, shares = rows.design, {}
     sample = spread_over(design.rows, _SAMPLE)
-    for variable in design.layout.variables:
+    fixed = {text for term in design.layout.terms_in(Role.FIXED) for text in term.term.key}
+    for variable in (each for each in design.layout.variables if each.node.text in fixed):
         if variable.levels is None:
             for name in variable.inputs:
                 profile = Profile(name, design.source.table[name].take(sample))
@@ -53,20 +54,23 @@ def _identifiers(rows: Influence) -> Iterator[Finding]:
         )
 
 
-def _collinearity(model: Model) -> Iterator[Finding]:
+def _collinearity(rows: Influence) -> Iterator[Finding]:
     """Among main effects, with those of one column taken together: x overlaps x² and x:z by construction."""
+    model = rows.model
     families = _families([term for term in model.layout.terms if len(term.term.variables) == 1])
     if len(families) < 2:
         return
     columns = np.array([0, *sorted(c for family in families for term in family for c in term.columns)])
     whole = np.array_equal(columns, model.layout.columns_of())
-    solution, high = model.solution if whole else solve(model.gram, columns), {}
+    solution = rows.solution if whole else solve(rows.fit.moments, columns)
+    estimated = estimated_columns(solution)
+    high = {}
     for family in families:
-        inside = np.isin(solution.kept, [column for term in family for column in term.columns])
+        inside = np.isin(estimated, [column for term in family for column in term.columns])
         df = int(inside.sum())
         others = solution.rank - 1 - df
-        if df and others and (spare := model.gram.n - 1 - others) > 0:
-            vif = np.exp(log_gvif(solution, inside) / df)
+        if df and others and (spare := len(rows) - 1 - others) > 0:
+            vif = np.exp(log_gvif(solution, estimated, inside) / df)
             # Unrelated columns inflate each other too, when there are few rows to spare.
             chance = special.fdtrc(others, spare, (vif - 1) * spare / others)
             if vif >= _VIF[0] and chance < CHANCE / len(families):
@@ -82,7 +86,7 @@ def _collinearity(model: Model) -> Iterator[Finding]:
             {"vif": worst},
             [
                 "drop or combine terms that measure the same thing",
-                "let POST /v1/selections choose among them",
+                "let a selection choose among them",
             ],
             labels,
         )

@@ -6,8 +6,8 @@ import numpy as np
 
 from olserve_core.design import Blueprint, Input
 from olserve_core.design.factors import label_of
-from olserve_core.fitting.summary import defined
 from olserve_core.limits import MAX_MAGNITUDE
+from olserve_core.metrics import defined
 from olserve_core.parallel import in_threads
 from olserve_core.prediction.cells import FieldReader
 from olserve_core.table import Table

@@ -7,18 +7,18 @@ from itertools import chain
 
 import numpy as np
 
-from olserve_core.auto.target import set_aside
 from olserve_core.design import evaluate as evaluate_expression
 from olserve_core.design.training import rows_where
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.evaluation.drift import Drift, drift_of
-from olserve_core.model import Model
+from olserve_core.metrics import Metrics, measure, metric_warnings
 from olserve_core.prediction.cells import require_same_unit
+from olserve_core.prediction.model import Model
 from olserve_core.prediction.results import Interval, Options, Predictions, Unknown, none_priced
 from olserve_core.prediction.scoring import predict_in_slices
 from olserve_core.progress import Progress, silent
+from olserve_core.screening.target import set_aside
 from olserve_core.table import Data, Table, as_table
-from olserve_core.validation.metrics import Metrics, measure, metric_warnings
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def evaluate(
     whole = as_table(data)
     rows = rows_where(where, whole)
     table = whole if where is None else whole.take(rows)
-    actual = _actual(model, table)
+    actual = actual_responses(model, table)
     given = np.isfinite(actual)
     if not given.any():
         raise InputError("no_rows", f"No row has a value of {model.blueprint.response} to compare with.")
@@ -94,7 +94,7 @@ def _digest(result: Predictions) -> tuple[np.ndarray, list[Notice], Counter[str]
     return np.array([result.value, result.lower, result.upper]), list(result.errors.values()), notes
 
 
-def _actual(model: Model, table: Table) -> np.ndarray:
+def actual_responses(model: Model, table: Table) -> np.ndarray:
     """The responses, in the units of a prediction's value."""
     for name in model.layout.formula.response.columns:
         require_same_unit(name, table[name], model.blueprint.learned.inputs[name])

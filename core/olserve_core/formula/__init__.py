@@ -2,7 +2,7 @@
 
 from olserve_core.formula.names import resolve
 from olserve_core.formula.syntax import Call, Chain, Literal, Name, Node, names_in, parse_expression, quote
-from olserve_core.formula.terms import Formula, Term, parse_formula
+from olserve_core.formula.terms import Formula, Role, Term, parse_formula
 
 __all__ = [
     "Call",
@@ -11,6 +11,7 @@ __all__ = [
     "Literal",
     "Name",
     "Node",
+    "Role",
     "Term",
     "names_in",
     "parse_expression",

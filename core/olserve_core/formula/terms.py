@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from functools import cached_property
 
 from olserve_core.errors import Notice
+from olserve_core.formula.grouping import split_groups
 from olserve_core.formula.names import resolve
 from olserve_core.formula.syntax import Call, Chain, Literal, Name, Node, parse_sides
 from olserve_core.limits import MAX_COEFFICIENTS
@@ -17,22 +19,43 @@ _Terms = list[int]
 """Each term is a bit set over the variables, which are numbered as they first appear."""
 
 
+class Role(StrEnum):
+    FIXED = auto()
+    RANDOM = auto()
+    ABSORBED = auto()
+
+
+_ORDER = Role.ABSORBED, Role.FIXED, Role.RANDOM
+
+
 @dataclass(frozen=True)
 class Term:
-    """One variable, or the interaction of several."""
+    """One variable, or the interaction of several. A random or absorbed term ends with `factor(groups)`."""
 
     variables: tuple[Node, ...]
+    role: Role = Role.FIXED
     label: str = field(init=False)
     key: frozenset[str] = field(init=False)
     """Equal for `a:b` and `b:a`. A term is marginal to another when its key is a subset."""
 
     def __post_init__(self) -> None:
         texts = [variable.text for variable in self.variables]
-        vars(self).update(label=":".join(texts), key=frozenset(texts))
+        match self.role, self.variables:
+            case Role.ABSORBED, (Call(arguments=(groups,)),):
+                label = groups.text
+            case Role.RANDOM, (Call(arguments=(groups,)),):
+                label = f"(1 | {groups.text})"
+            case Role.RANDOM, (slope, Call(arguments=(groups,))):
+                label = f"(0 + {slope.text} | {groups.text})"
+            case _:
+                label = ":".join(texts)
+        vars(self).update(label=label, key=frozenset(texts))
 
 
 @dataclass(frozen=True)
 class Formula:
+    """The absorbed terms come first, and the random ones last."""
+
     response: Node
     intercept: bool
     terms: tuple[Term, ...]
@@ -42,9 +65,12 @@ class Formula:
 
     @property
     def text(self) -> str:
-        parts = [term.label for term in self.terms]
+        parts = [term.label for term in self.terms if term.role != Role.ABSORBED]
         parts += [offset.text for offset in self.offsets]
-        return f"{self.response.text} ~ {' + '.join((parts or ['1']) if self.intercept else ['0', *parts])}"
+        right = " + ".join((parts or ["1"]) if self.intercept else ["0", *parts])
+        if absorbed := [term.label for term in self.terms if term.role == Role.ABSORBED]:
+            right += f" | {' + '.join(absorbed)}"
+        return f"{self.response.text} ~ {right}"
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -65,7 +91,13 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Collection[str | 
         raise response.error(
             "invalid_formula", "a model has one response. Fit one for each column of cbind()."
         )
-    skipped = {*reserved, *response.columns}
+    right, random, absorbed = split_groups(right)
+    grouped = [Term((resolve(factor, known),), Role.ABSORBED) for factor in absorbed]
+    grouped += [
+        Term(tuple(resolve(node, known) for node in effect if node), Role.RANDOM) for effect in random
+    ]
+    grouped = list({term.label: term for term in grouped}.values())
+    skipped = {*reserved, *response.columns, *(name for t in grouped for name in t.variables[-1].columns)}
     expansion = _Expansion([column for column in columns if column not in skipped])
     found = sorted(expansion.expand(right, adding=True), key=int.bit_count)
     variables = [resolve(variable, known) for variable in expansion.variables]  # a misspelt `- column` too
@@ -77,7 +109,8 @@ def parse_formula(text: str, columns: Sequence[str], reserved: Collection[str | 
     if len(kept) < len(terms):
         message = f"{response.text} is the response, so it was left out of the terms."
         warnings.append(Notice("response_as_term", message))
-    return Formula(response, expansion.intercept, kept, tuple(warnings), offsets)
+    ordered = sorted([*kept, *grouped], key=lambda term: _ORDER.index(term.role))
+    return Formula(response, expansion.intercept or bool(absorbed), tuple(ordered), tuple(warnings), offsets)
 
 
 def _offsets(variables: Sequence[Node], terms: Sequence[Term]) -> tuple[Node, ...]:
@@ -128,7 +161,10 @@ class _Expansion:
             case Chain(rest=(("*" | "/" | ":" | "^" | "%in%", _), *_)):
                 return self._product(node, adding)
             case Chain(rest=(("|", _), *_)):
-                raise node.error("invalid_formula", "'|' does not join terms. For a logical 'or', use I().")
+                raise node.error(
+                    "invalid_formula",
+                    "'|' does not join terms here. Add (1 | g) as a term, or use I() for a logical 'or'.",
+                )
             case Chain() | Call(function="!"):
                 return [self._variable(Call.around("I", node))]
         return [self._variable(node)]

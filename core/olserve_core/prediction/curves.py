@@ -12,7 +12,8 @@ from olserve_core.design.factors import label_of
 from olserve_core.errors import listing
 from olserve_core.formula import quote
 from olserve_core.formula.syntax import quote_text
-from olserve_core.model import Model
+from olserve_core.model.summary import reported_columns
+from olserve_core.prediction.model import Model
 from olserve_core.prediction.results import Options, Prediction
 from olserve_core.prediction.schema import input_schema
 
@@ -88,9 +89,7 @@ def effect_curves(model: Model) -> Curves:
 
 def column_spreads(model: Model) -> np.ndarray:
     """The standard deviation of each coefficient's column. Times that, coefficients can be compared."""
-    gram = model.gram
-    variances = gram.hi.diagonal() / gram.hi[0, 0] - gram.means**2
-    return np.sqrt(np.maximum(variances, 0))[model.layout.columns_of()]
+    return model.estimate.moments.spreads[reported_columns(model.layout)]
 
 
 def _curve(model: Model, row: dict[str, Cell], domain: Domain, entangled: bool) -> Curve:
@@ -130,18 +129,16 @@ def _labelled(curve: Curve) -> Curve:
 
 def _entangled(model: Model) -> set[str]:
     """The inputs behind an exact dependency. Training never saw one of them move without the others."""
-    solution = model.solution
-    parts = np.abs(solution.null_vectors) * np.sqrt(model.gram.norms)[:, None]
+    fit = model.estimate
+    parts = np.abs(fit.dependencies.expanded) * np.sqrt(fit.moments.norms)[:, None]
     involved = (parts > 1e-6 * parts.max(axis=0)).any(axis=1)
-    involved[solution.aliased] = True
+    involved[fit.aliased] = True
     return {name for term in model.layout.terms if involved[term.columns].any() for name in term.inputs}
 
 
 def _strongest(model: Model, domains: tuple[Domain, ...]) -> list[Domain]:
     """Every curve costs a prediction as wide as the model, so the inputs with the least to show get none."""
-    sizes = np.zeros(model.layout.width)
-    columns = model.layout.columns_of()
-    sizes[columns] = np.abs(model.solution.coefficients[columns]) * column_spreads(model)
+    sizes = np.abs(model.estimate.coefficients) * model.estimate.moments.spreads
     strength = dict.fromkeys(model.layout.inputs, 0.0)
     for term in model.layout.terms:
         for name in term.inputs:
@@ -218,5 +215,6 @@ def _share_with(model: Model, name: str, item: str) -> float:
     call = f"has({quote(name)}, {quote_text(item)})"
     for term in model.layout.terms:
         if term.label in (call, f"impute({call})"):
-            return float((model.gram.shift + model.gram.means)[term.columns[-1]])
+            moments = model.estimate.moments
+            return float((moments.shift + moments.means)[term.columns[-1]])
     return 0.0

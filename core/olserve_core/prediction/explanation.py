@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from olserve_core.prediction.response import Inverse
+from olserve_core.design.response import Inverse
 from olserve_core.prediction.results import Contribution, Explanation
 from olserve_core.prediction.scorer import Scorer
 

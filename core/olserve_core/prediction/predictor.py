@@ -1,25 +1,24 @@
 """A model compiled for pricing rows."""
 
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from olserve_core.design import TermColumns
 from olserve_core.design.factors import label_of
 from olserve_core.errors import InputError, Notice, listing
-from olserve_core.fitting import Solution, solve
-from olserve_core.fitting.summary import t_quantile
+from olserve_core.estimators import Fit
+from olserve_core.estimators.estimator import Terms
+from olserve_core.formula import Role
+from olserve_core.model import FittedModel
+from olserve_core.model.summary import t_quantile, variance_components
+from olserve_core.moments import solve
 from olserve_core.prediction import scorer as flags
 from olserve_core.prediction.cells import Cells, Reader
 from olserve_core.prediction.explanation import explain
 from olserve_core.prediction.results import Options, Predictions
 from olserve_core.prediction.scorer import FLAGS, LINEAR, LOWER, UPPER, Scorer
-from olserve_core.prediction.unknowns import Inspector
-
-if TYPE_CHECKING:
-    from olserve_core.model import Model
+from olserve_core.prediction.unknowns import Gap, Inspector
 
 LEAST_EXPLAINED_SHARE = 0.25
 _REDUCED_CACHE_BYTES = 32 << 20
@@ -43,14 +42,16 @@ _NO_VALUE = Notice(
 
 
 class Predictor:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FittedModel) -> None:
         self.reader = Reader(model.layout)
-        self._model, self._layout, self._inverse = model, model.layout, model.inverse
+        self._model = model
+        self._layout = model.layout
+        self._inverse = model.inverse
         self._inspector = Inspector(model.layout, model.dataset_columns)
-        self._full = self._scorer(model.layout.terms, model.solution, model.robust_root)
+        self._full = self._scorer(model.layout.terms, model.estimate)
         self.n_inputs = len(self._full.inputs)
         self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
-        weight = model.gram.hi[0, 0] / model.gram.n
+        weight = model.estimate.moments.total_weight / model.fit.n_obs
         message = f"The interval is for a row of weight 1, and the mean weight in training was {weight:.3g}."
         self._odd_weights = None if 0.25 < weight < 4 else Notice("unit_weight", message)
         self._default_unknown = "reduce" if model.recipe.automatic else "error"
@@ -77,14 +78,16 @@ class Predictor:
                 result.warnings.setdefault(row, []).append(self._odd_weights)
         if self._inverse.steps:
             self._to_units(out, spread, result)
-        elif result.upper is not None and not self._full.has_errors:
+        elif result.upper is not None and n_flagged:
             self._note_undefined(out, result)
         return result
 
     def _score(self, scorer: Scorer, feeds: np.ndarray, options: Options) -> tuple[np.ndarray, int]:
         if options.interval in ("confidence", "prediction"):
-            scale = _t_quantile(options.level, scorer.solution.df_residual)
-            return scorer.score(feeds, scale, scorer.sigma**2 if options.interval == "prediction" else 0.0)
+            multiple = float(_t_quantile(options.level, scorer.fit.df_test))
+            if options.interval == "prediction":
+                return scorer.score(feeds, multiple, scorer.sigma**2)
+            return scorer.score(feeds, np.nan if scorer.fit.is_biased else multiple, 0.0)
         out, n_flagged = scorer.score(feeds, 0.0, 0.0)
         if options.interval == "calibrated" and self._model.calibration:
             margins = self._model.calibration.margins(out[LINEAR], options.level)
@@ -102,22 +105,56 @@ class Predictor:
         groups = self._inspector.group(cells.feeds, unknown.nonzero()[0], most_fits if reducing else None)
         self._annotate(self._full, (~unknown).nonzero()[0], cells, options, out, result)
         for gap, rows in groups:
-            scorer = self._reduced(gap.lost) if reducing and gap.reducible else None
-            advice = "" if scorer or not gap.reducible else _TOO_LITTLE if reducing else _USE_REDUCE
+            lost = frozenset(term.label for term in self._layout.terms if gap.loses(term))
+            has_offsets = gap.lost.isdisjoint(offset.text for offset in self._layout.formula.offsets)
+            scorer = self._reduced(lost) if gap.reducible and has_offsets and (reducing or not lost) else None
+            advice = (
+                ""
+                if scorer or not (gap.reducible and has_offsets)
+                else _TOO_LITTLE
+                if reducing
+                else _USE_REDUCE
+            )
             for row in rows:
                 if scorer is None or self._inspector.has_misspelling(gap, cells, row):
                     result.errors[row] = self._inspector.error(gap, cells, row, advice)
             if scorer is not None and (rows := [row for row in rows if row not in result.errors]):
-                out[:, rows], spread[rows] = (
-                    self._score(scorer, cells.feeds[rows], options)[0],
-                    self._widening(scorer),
-                )
+                out[:, rows], spread[rows] = self._score_gap(scorer, gap, cells.feeds[rows], options)
                 notice = Notice("reduced", f"Priced by the fit without {gap.in_brief()}.")
                 result.warnings.update((row, [notice]) for row in rows)
                 self._annotate(scorer, np.array(rows), cells, options, out, result)
         if result.errors:
             out[:, list(result.errors)] = np.nan
         return spread
+
+    def _score_gap(
+        self, scorer: Scorer, gap: Gap, feeds: np.ndarray, options: Options
+    ) -> tuple[np.ndarray, float | np.ndarray]:
+        """Also gives the rows' `_widening`. An unseen level of a random factor adds its variance."""
+        out, _ = self._score(scorer, feeds, options)
+        pooled = [term for term in scorer.terms if term.role == Role.RANDOM and term.term.key & gap.unseen]
+        if not pooled:
+            return out, self._widening(scorer)
+        variances = {each.term: each.sd**2 for each in variance_components(scorer.terms, scorer.fit)}
+        added = {term: variances[term.label] * self._slopes(term, feeds) ** 2 for term in pooled}
+        total = sum(added.values(), np.zeros(len(feeds)))
+        margins = out[LOWER:FLAGS] - out[LINEAR]
+        with np.errstate(all="ignore"):
+            if options.interval == "calibrated":  # folds that keep such groups whole have met the variance
+                unmet = sum(
+                    each for term, each in added.items() if self._model.recipe.group not in term.inputs
+                )
+                margins *= np.sqrt(1 + unmet / scorer.sigma**2)
+            else:
+                multiple = _t_quantile(options.level, scorer.fit.df_test)
+                margins = np.sqrt(margins**2 + multiple**2 * total) * [[-1], [1]]
+            out[LOWER:FLAGS] = out[LINEAR] + margins
+            return out, self._widening(scorer) * np.sqrt(1 + total / scorer.sigma**2)
+
+    def _slopes(self, term: TermColumns, feeds: np.ndarray) -> np.ndarray:
+        """What a random term's effect is multiplied by in each row."""
+        layout = self._layout
+        return layout.program.execute(feeds)[layout.sparse[layout.sparse[:, 2] == term.columns.start, 0][0]]
 
     def _annotate(
         self,
@@ -186,20 +223,17 @@ class Predictor:
         return scorer.sigma / self._full.sigma if self._full.sigma > 0 else 1.0
 
     def _reduce(self, lost: frozenset[str]) -> Scorer | None:
-        """The fit without the terms that need the lost variables, if it keeps enough."""
-        terms = [term for term in self._layout.terms if lost.isdisjoint(term.term.key)]
-        if not terms:
-            return None
-        gram, columns = self._model.gram, self._layout.columns_of(terms)
-        solution, total = solve(gram, columns), solve(gram, self._layout.columns_of([])).rss
-        enough = total - solution.rss >= LEAST_EXPLAINED_SHARE * (total - self._full.solution.rss)
-        return self._scorer(terms, solution) if enough else None
+        """The fit without the terms of some labels, if it keeps enough."""
+        terms = [term for term in self._layout.terms if term.label not in lost]
+        if not (lost and terms):
+            return None if lost else self._full
+        full = self._model.estimate
+        fit = self._model.estimator.reduce(full, terms)
+        total = solve(full.moments, self._layout.columns_of([])).rss
+        enough = total - fit.squares_left >= LEAST_EXPLAINED_SHARE * (total - full.squares_left)
+        return self._scorer(terms, fit) if enough else None
 
-    def _scorer(
-        self, terms: Sequence[TermColumns], solution: Solution, robust_root: np.ndarray | None = None
-    ) -> Scorer:
+    def _scorer(self, terms: Terms, fit: Fit) -> Scorer:
         response = self._layout.blueprint.learned.inputs.get(self._inverse.column or "")
         positive = response is not None and not self._inverse.steps and (response.low or 0) > 0
-        return Scorer(
-            self._layout, terms, solution, self._model.leverage_limit, 0 if positive else -np.inf, robust_root
-        )
+        return Scorer(self._model, terms, fit, 0 if positive else -np.inf)

@@ -6,9 +6,9 @@ from math import ceil
 import numpy as np
 import pyarrow as pa
 
-from olserve_core.design import Layout
-from olserve_core.model import Model
+from olserve_core.cost import row_seconds
 from olserve_core.parallel import in_threads
+from olserve_core.prediction.model import Model
 from olserve_core.prediction.results import Options, Predictions
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Table
@@ -16,11 +16,6 @@ from olserve_core.table import Table
 _SLICE_SECONDS = 0.01
 _LEAST_ROWS, _MOST_PRODUCTS = 2000, 1e10
 """A slice has a cost for each column, and must end soon enough to report progress."""
-
-
-def row_seconds(layout: Layout) -> float:
-    """A guess at pricing one row that draws no warning."""
-    return 1e-7 + 1e-8 * layout.program.width + 5e-11 * len(layout.dense) * layout.width
 
 
 def predict_in_slices[T](
@@ -32,7 +27,7 @@ def predict_in_slices[T](
 ) -> list[T]:
     """What is to `keep` of each slice's results, in row order."""
     predictor, layout = model.predictor, model.layout
-    least = min(_LEAST_ROWS, _MOST_PRODUCTS / (len(layout.dense) * layout.width))
+    least = min(_LEAST_ROWS, _MOST_PRODUCTS / (len(layout.dense) * model.n_narrow))
     size = int(max(_SLICE_SECONDS / row_seconds(layout), least))
 
     def price(index: int, _: Progress) -> T:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 
 import numpy as np
 
-from olserve_core.design import Layout
+from olserve_core.design import Layout, TermColumns
 from olserve_core.design.factors import makes_factor
 from olserve_core.errors import InputError, Notice, did_you_mean, listing, nearest
+from olserve_core.formula import Role
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.prediction.cells import ABSENT, Cells, why_invalid
 
@@ -35,11 +36,19 @@ _IN_BRIEF = {Fault.NULL: "null", Fault.UNSEEN: "unseen level", Fault.ABSENT: "ab
 
 @dataclass(frozen=True)
 class Gap:
-    """One pattern of faults: those of input columns, and the variables that are lost or undefined."""
+    """One pattern of faults: those of input columns, and the variables that are lost or undefined.
+
+    Of the lost variables, those that only have a level which training never saw are `unseen`.
+    """
 
     faults: dict[str, Fault]
     lost: frozenset[str]
+    unseen: frozenset[str]
     undefined: tuple[str, ...]
+
+    def loses(self, term: TermColumns) -> bool:
+        """A random factor prices an unseen level at the mean."""
+        return bool(term.term.key & (self.lost - self.unseen if term.role == Role.RANDOM else self.lost))
 
     @property
     def reducible(self) -> bool:
@@ -65,9 +74,8 @@ class Inspector:
             [len(self._inputs[f.column].levels or ()) if not f.test else 0 for f in program.feeds], float
         )
         self._unseen[self._unseen == 0] = np.nan
-        self._probes = program.locate(step for variable in layout.variables for step in variable.probes)
-        self._steps = program.locate(step for variable in layout.variables for step in variable.steps)
-        self._starts = np.cumsum([0, *(len(variable.steps) for variable in layout.variables)])[:-1]
+        self._steps = _registers(layout, [variable.steps for variable in layout.variables])
+        self._probes = _registers(layout, [variable.probes for variable in layout.variables])
         self._gap = lru_cache(1024)(self._interpret)
 
     def group(self, feeds: np.ndarray, rows: np.ndarray, most: int | None) -> Iterator[tuple[Gap, list[int]]]:
@@ -81,7 +89,7 @@ class Inspector:
                 raise InputError(
                     "too_many_reductions",
                     f"The rows lack fields in more than {most:,} different ways, and each way needs a fit of "
-                    "its own. Split the request, or price a stored dataset with /scores.",
+                    "its own. Split the request, or score a stored dataset.",
                 )
         return ((self._gap(pattern), members) for pattern, members in groups.items())
 
@@ -107,21 +115,21 @@ class Inspector:
     def _patterns(self, feeds: np.ndarray) -> np.ndarray:
         """For each row, a fault for each feed and then for each variable."""
         x, n, feeds = self._layout.program.execute(feeds), len(feeds), feeds.T
-        patterns = np.zeros((len(feeds) + len(self._starts), n), np.uint8)
+        patterns = np.zeros((len(feeds) + len(self._layout.variables), n), np.uint8)
         by_feed, by_variable = patterns[: len(feeds)], patterns[len(feeds) :]
         by_feed[np.isnan(feeds)] = Fault.NULL
         by_feed[feeds == self._unseen[:, None]] = Fault.UNSEEN
         by_feed[np.abs(feeds) > MAX_MAGNITUDE] = Fault.INVALID
         by_feed[feeds == ABSENT] = Fault.ABSENT
-        for fault, registers in ((Fault.UNSEEN, self._steps), (Fault.UNDEFINED, self._probes)):
-            by_variable[~np.logical_and.reduceat(np.abs(x[registers]) <= MAX_MAGNITUDE, self._starts)] = fault
+        for fault, (registers, starts) in ((Fault.UNSEEN, self._steps), (Fault.UNDEFINED, self._probes)):
+            by_variable[~np.logical_and.reduceat(np.abs(x[registers]) <= MAX_MAGNITUDE, starts)] = fault
         return np.ascontiguousarray(patterns.T)
 
     def _interpret(self, pattern: bytes) -> Gap:
         feeds = self._layout.program.feeds
         given = {feed.column: Fault(fault) for feed, fault in zip(feeds, pattern) if fault}
         faults = {name: fault for name, fault in given.items() if fault >= Fault.ABSENT}
-        lost, undefined = set(), []
+        lost, unseen, undefined = set(), set(), []
         for variable, fault in zip(self._layout.variables, pattern[len(feeds) :]):
             causes = {name: given[name] for name in variable.inputs if name in given}
             if fault or any(cause >= Fault.ABSENT for cause in causes.values()):
@@ -130,7 +138,9 @@ class Inspector:
                     undefined.append(variable.node.text)
                 else:
                     faults |= causes or dict.fromkeys(variable.inputs, Fault.UNSEEN)
-        return Gap(faults, frozenset(lost), tuple(undefined))
+                if fault == Fault.UNSEEN and set(causes.values()) <= {Fault.UNSEEN}:
+                    unseen.add(variable.node.text)
+        return Gap(faults, frozenset(lost), frozenset(unseen), tuple(undefined))
 
     def _describe(self, name: str, fault: Fault, cells: Cells, row: int, strangers: tuple[str, ...]) -> str:
         known = self._inputs[name]
@@ -143,6 +153,11 @@ class Inspector:
             return f"'{name}': {why_invalid(value, known)}"
         hint = did_you_mean(str(value), known.levels) if known.levels and len(known.levels) <= 200 else ""
         return f"'{name}' has the level '{str(value)[:80]}', which training never saw.{hint}"
+
+
+def _registers(layout: Layout, steps: list[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarray]:
+    """Those of each variable's steps in turn, and where each variable's start."""
+    return layout.program.locate(chain(*steps)), np.cumsum([0, *map(len, steps)])[:-1]
 
 
 @lru_cache(256)

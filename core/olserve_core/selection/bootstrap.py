@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from olserve_core.design import Design
-from olserve_core.fitting import Gram, cross_products, is_accurate, solve
+from olserve_core.moments import Moments, cross_products, solve
+from olserve_core.moments.precision import is_accurate
 from olserve_core.progress import Progress
 from olserve_core.selection.kernels import kernel
 from olserve_core.selection.subspace import Space, Terms, column_vectors, orthonormalize, square, unit_scales
-
-RESAMPLES = 200
+from olserve_core.strategy import BOOT_RESAMPLES
 
 
 def bootstrap_errors(
@@ -32,26 +32,26 @@ def bootstrap_errors(
         used[index, layout.columns_of([layout.terms[term] for term in model])] = True
     plain = solve(cross_products(design, False, counts), columns)
     whole = plain if is_accurate(plain) and plain.rank == space.full.rank else space.full
-    scales = unit_scales(whole.gram)[:, None]
+    scales = unit_scales(whole.moments)[:, None]
     vectors = column_vectors(whole) * scales
 
-    def errors(gram: Gram) -> tuple[np.ndarray, np.ndarray]:
-        """Of each model's fit to a Gram: on that Gram's rows, and on all the rows."""
-        training = column_vectors(solve(gram, columns)) * scales
+    def errors(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+        """Of each model's fit to some moments: on their rows, and on all the rows."""
+        training = column_vectors(solve(moments.dense(), columns)) * scales
         on_own, on_all = _sums_of_squares(training, vectors, used, space.tolerance)
-        return on_own / gram.n, on_all / whole.gram.n
+        return on_own / moments.n, on_all / whole.moments.n
 
     if groups is None:
         groups = np.arange(len(design))
     n_groups = int(groups.max()) + 1
     random = np.random.default_rng(seed)
-    total, _ = errors(whole.gram)
-    for done in range(RESAMPLES):
-        progress(done / RESAMPLES)
+    total, _ = errors(whole.moments)
+    for done in range(BOOT_RESAMPLES):
+        progress(done / BOOT_RESAMPLES)
         drawn = np.bincount(random.integers(n_groups, size=n_groups), minlength=n_groups)[groups]
-        resample = cross_products(design, whole.gram.precise, drawn if counts is None else drawn * counts)
+        resample = cross_products(design, whole.moments.precise, drawn if counts is None else drawn * counts)
         on_own, on_all = errors(resample)
-        total += (on_all - on_own) / RESAMPLES
+        total += (on_all - on_own) / BOOT_RESAMPLES
     return total / scales[-1] ** 2
 
 

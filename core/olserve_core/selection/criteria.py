@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from olserve_core.errors import InputError
-from olserve_core.fitting import Gram, Solution
+from olserve_core.moments import Moments, Solution
 from olserve_core.selection.kernels import kernel
-from olserve_core.selection.search import Criterion, Search
+from olserve_core.selection.search import Search
+from olserve_core.strategy import Criterion
 
 TIE = 1e-10
 """Sums of squares that differ by this share are equal, and the earlier term wins."""
@@ -26,17 +27,19 @@ class Scoring(NamedTuple):
     floor: float  # an RSS under this is rounding, so all perfect fits tie on it
 
 
-def scoring_for(criterion: Criterion, search: Search, gram: Gram, full: Solution | None = None) -> Scoring:
+def scoring_for(
+    criterion: Criterion, search: Search, moments: Moments, full: Solution | None = None
+) -> Scoring:
     """AIC stands in for the criteria that need rows."""
-    n = gram.n
+    n = moments.n
     intercept = int(search.intercept)
-    floor = float(gram.norms[-1] or 1) * (1e-22 if gram.precise else 1e-13)
+    floor = float(moments.norms[-1] or 1) * (1e-22 if moments.precise else 1e-13)
     if criterion == "adj_r2":
-        total = gram.hi[-1, -1] - intercept * gram.hi[0, -1] ** 2 / gram.hi[0, 0]
+        total = moments.diagonal[-1] - intercept * moments.means[-1] ** 2 * moments.total_weight
         variance = max(float(total), floor) / max(n - intercept, 1)
         return Scoring(_ADJUSTED, n, intercept, 0.0, variance, floor)
     if criterion == "cp":
-        full = full or search.fit_all(gram)
+        full = full or search.fit_all(moments)
         if full.df_residual < 1 or full.rss <= floor:
             message = "Cp needs the whole scope's error variance, but it fits every row. Use aic or bic."
             raise InputError("saturated_scope", message)

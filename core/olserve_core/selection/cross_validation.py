@@ -49,10 +49,10 @@ def leave_row_out(
             continue
         matrix = np.hstack([shared, to_space @ np.vstack([change.vectors for change in batch]).T])
         share = portion(progress, len(sums) / len(models), done / len(models))
-        by_span = design.map(partial(_press, matrix, batch), space.full.gram.shift, scale, share)
+        by_span = design.map(partial(_press, matrix, batch), space.full.moments.shift, scale, share)
         sums += np.sum(by_span, axis=0).tolist()
         batch = []
-    return np.array(sums) * space.unit / space.full.gram.n
+    return np.array(sums) * space.unit / space.full.moments.n
 
 
 def leave_group_out(
@@ -74,13 +74,13 @@ def leave_group_out(
         matrix = np.hstack([constant, to_space @ np.vstack([fit.basis, fit.residual]).T])
         for positions, part in batches:
             progress(index / len(models))
-            rows = part.times(matrix, space.full.gram.shift).reshape(*positions.shape, -1)
+            rows = part.times(matrix, space.full.moments.shift).reshape(*positions.shape, -1)
             if scale is not None:
                 rows *= scale[positions, None]
             sums[index] += _held_out_squares(rows[..., :-1], rows[..., -1:])
             if np.isinf(sums[index]):
                 break
-    return sums * space.unit / space.full.gram.n
+    return sums * space.unit / space.full.moments.n
 
 
 def _coordinate_maps(space: Space) -> tuple[np.ndarray, np.ndarray]:

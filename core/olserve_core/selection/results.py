@@ -8,11 +8,12 @@ import numpy as np
 
 from olserve_core.design import Design
 from olserve_core.errors import Notice
-from olserve_core.fitting.summary import defined, information
+from olserve_core.metrics import defined
+from olserve_core.model.summary import information
 from olserve_core.selection.exact.rounds import Ranking
 from olserve_core.selection.moves import STAY
-from olserve_core.selection.search import Criterion
 from olserve_core.selection.stepwise import Position
+from olserve_core.strategy import Criterion
 
 MOST_CANDIDATES = 250_000
 FEWEST_CANDIDATES = 10

@@ -11,8 +11,8 @@ from olserve_core.errors import InputError
 from olserve_core.progress import Progress
 from olserve_core.selection.bootstrap import bootstrap_errors
 from olserve_core.selection.cross_validation import leave_group_out, leave_row_out
-from olserve_core.selection.search import Criterion
 from olserve_core.selection.subspace import Space, Terms
+from olserve_core.strategy import Criterion
 
 ErrorEstimator = Callable[[Space, Terms, Sequence[Terms], Progress], np.ndarray]
 """Takes a space, a base model and models, and gives each model's error: infinite where it has none.

@@ -3,60 +3,23 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
 
 import numpy as np
 
 from olserve_core.design import Layout
-from olserve_core.errors import InputError, did_you_mean, listing
-from olserve_core.fitting import Gram, Solution, solve
-from olserve_core.formula import parse_formula
-from olserve_core.limits import MAX_EXACT_COLUMNS, MAX_TOP
+from olserve_core.errors import InputError, did_you_mean
+from olserve_core.formula import Role, parse_formula
+from olserve_core.limits import MAX_EXACT_COLUMNS
+from olserve_core.moments import Moments, Solution, solve
 from olserve_core.progress import Progress, silent
-
-Method = Literal["forward", "backward", "stepwise", "best_subset", "all_subsets"]
-Criterion = Literal["aic", "bic", "cp", "adj_r2", "cv", "boot"]
-
-
-@dataclass(frozen=True)
-class Strategy:
-    """`max_size` counts coefficients, less the intercept. `top` and `time_limit` apply to exact searches."""
-
-    method: Method
-    criterion: Criterion = "aic"
-    keep: tuple[str, ...] = ()
-    max_size: int | None = None
-    top: int = 1
-    time_limit: float = 60
-
-    def __post_init__(self) -> None:
-        for name, known in (("method", get_args(Method)), ("criterion", get_args(Criterion))):
-            if getattr(self, name) not in known:
-                raise InputError("invalid_selection", f"{name} must be one of {listing(known, 10)}.")
-        if not (1 <= self.top <= MAX_TOP and self.time_limit > 0 and (self.max_size or 0) >= 0):
-            message = f"top must be from 1 to {MAX_TOP:,}, time_limit above 0, and max_size 0 or more."
-            raise InputError("invalid_selection", message)
-        if (self.criterion == "boot" and self.method != "all_subsets") or (
-            self.criterion == "cv" and self.method == "best_subset"
-        ):
-            message = f"{self.method} cannot use the criterion {self.criterion}. Use the method all_subsets."
-            raise InputError("invalid_selection", message)
-
-    @property
-    def is_exact(self) -> bool:
-        return self.method in ("best_subset", "all_subsets")
-
-    @property
-    def needs_rows(self) -> bool:
-        """Whether the criterion takes more than cross-products."""
-        return self.criterion in ("cv", "boot")
+from olserve_core.strategy import Strategy
 
 
 @dataclass(frozen=True)
 class Search:
-    """Terms are numbered as in the layout. Build this once, and use it on any Gram of that layout.
+    """Terms are numbered as in the layout. Build this once, and use it on any moments of that layout.
 
-    `columns` lists Gram columns: the intercept if there is one, those of term t from `edges[t]` to
+    `columns` lists layout columns: the intercept if there is one, those of term t from `edges[t]` to
     `edges[t + 1]`, and the response. Each row of `margins` is a term and one that it needs. `keep` marks the
     kept terms and their margins.
     """
@@ -70,6 +33,9 @@ class Search:
 
     @classmethod
     def of(cls, layout: Layout, strategy: Strategy) -> Search:
+        if layout.penalties or layout.terms_in(Role.ABSORBED):
+            message = "Selection is among fixed terms. Leave out s(), random effects and absorbed factors."
+            raise InputError("not_least_squares", message)
         intercept = layout.formula.intercept
         columns = [0] if intercept else []
         edges = [len(columns)]
@@ -98,9 +64,9 @@ class Search:
         """The most columns in a term."""
         return int(np.diff(self.edges).max(initial=1))
 
-    def fit_all(self, gram: Gram, progress: Progress = silent) -> Solution:
-        """The fit of the whole scope."""
-        return solve(gram, np.unique(self.columns[:-1]), progress)
+    def fit_all(self, moments: Moments, progress: Progress = silent) -> Solution:
+        """The fit of the whole scope, with every column in its triangle."""
+        return solve(moments.dense(), np.unique(self.columns[:-1]), progress)
 
     def largest(self, n: int) -> int:
         """The largest size allowed on n rows. A model needs one residual degree of freedom to be scored."""

@@ -1,17 +1,16 @@
 """From a recipe with a strategy to its winning model, and the report of how it won."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from olserve_core.cost import fit_cost
 from olserve_core.design import Design, Dropped, Layout
 from olserve_core.errors import InputError, Notice, listing
-from olserve_core.estimate import estimate
-from olserve_core.fitting import Gram, least_squares
-from olserve_core.model import Model
+from olserve_core.estimators import estimator_for
+from olserve_core.estimators.least_squares import LeastSquares
+from olserve_core.moments import Moments, Sample
+from olserve_core.prediction.model import Model
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
 from olserve_core.selection.choice import scores_of, winner
@@ -20,10 +19,9 @@ from olserve_core.selection.exact.leaderboard import Entry
 from olserve_core.selection.exact.rounds import Ranking, rank_subsets
 from olserve_core.selection.results import Report, Selected, Step, Subset, shown, subset_table, trace
 from olserve_core.selection.row_criteria import cross_validation, error_estimator, shared_groups
-from olserve_core.selection.search import Criterion, Method, Search, Strategy
+from olserve_core.selection.search import Search
 from olserve_core.selection.stepwise import steps
-from olserve_core.table import Data
-from olserve_core.validation.samples import Scope
+from olserve_core.strategy import Strategy
 
 _MANY_LOST = 0.1
 _MOST_TABLE_WORK = 1e11
@@ -75,33 +73,19 @@ class _Outcome:
     gap: float | None = None
 
 
-def select(
-    formula: str,
-    data: Data,
-    method: Method = "stepwise",
-    criterion: Criterion = "aic",
-    *,
-    keep: Sequence[str] = (),
-    max_size: int | None = None,
-    top: int = 1,
-    time_limit: float = 60,
-    progress: Progress = silent,
-    **options: Any,
-) -> Selection:
-    """Choose among the terms of a formula, and fit the winner. The other options are those of `fit`."""
-    strategy = Strategy(
-        method, criterion, (keep,) if isinstance(keep, str) else tuple(keep), max_size, top, time_limit
-    )
-    return run_selection(Recipe(formula, **options), strategy, data, progress)
-
-
-def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Progress = silent) -> Selection:
-    recipe = replace(recipe, selection=strategy)
-    design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.02))
+def run_selection(recipe: Recipe, design: Design, dropped: Dropped, progress: Progress = silent) -> Selection:
+    """Search the terms of the recipe's design, and fit the winner."""
+    strategy = recipe.selection
+    assert strategy
+    if not isinstance(estimator := estimator_for(recipe, design.layout), LeastSquares):
+        message = (
+            f"Selection is for least squares, and not for {estimator.name}. Shrinkage does its job there."
+        )
+        raise InputError("not_least_squares", message)
     search = Search.of(design.layout, strategy)
-    gram = least_squares(design, portion(progress, 0.02, 0.1)).gram
+    moments = Sample.of(design).solve(design.layout.columns_of(), portion(progress, 0, 0.1)).moments
     method = _rank if strategy.is_exact else _walk
-    outcome = method(search, design, gram, recipe, portion(progress, 0.1, 0.95))
+    outcome = method(search, design, moments, recipe, portion(progress, 0.1, 0.95))
     if strategy.max_size is not None and outcome.size > strategy.max_size:
         message = f"The terms in keep need {outcome.size} coefficients. Raise max_size, or keep fewer."
         raise InputError("invalid_selection", message)
@@ -118,40 +102,30 @@ def run_selection(recipe: Recipe, strategy: Strategy, data: Data, progress: Prog
         *design.layout.formula.warnings,
     ]
     formula = chosen.layout.formula.text
-    last_stage = portion(progress, 0.95, 1)
-    known = _gram_within(gram, design.layout, outcome.terms, chosen.layout)
-    model = estimate(recipe, chosen, dropped, formula, notices, last_stage, Scope(design), known)
+    known = _moments_within(moments, design.layout, outcome.terms, chosen.layout)
+    fit = estimator_for(recipe, chosen.layout).fit(
+        Sample.of(chosen, known), chosen.layout.terms, portion(progress, 0.95, 1)
+    )
+    model = Model.of(recipe, chosen, dropped, fit, formula, notices)
     selected = Selected(model.summary.formula, model.summary.terms, shown(strategy.criterion, outcome.score))
     warnings = (*outcome.warnings, *model.warnings)
     return Selection(selected, outcome.steps, outcome.subsets, outcome.optimal, outcome.gap, warnings, model)
 
 
-def is_quick(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
-    """Whether a selection plainly takes well under a second. A formula that cannot be parsed raises here."""
-    cost = fit_cost(recipe, data)
-    if recipe.group and (strategy.needs_rows or strategy.method == "all_subsets" or strategy.top > 1):
-        return False  # cv by group takes a pass over the rows for each model
-    if not (strategy.is_exact or strategy.needs_rows):
-        return cost.n_terms <= 100 and cost.seconds < 0.1
-    if strategy.method == "best_subset" and strategy.top == 1 and cost.width <= 100:
-        return cost.n_terms <= 28 and cost.seconds < 0.05  # a search for one winner prunes the most
-    return cost.n_terms <= 16 and strategy.top <= 20 and cost.seconds < 0.002 and strategy.criterion != "boot"
-
-
-def _walk(search: Search, design: Design, gram: Gram, recipe: Recipe, progress: Progress) -> _Outcome:
+def _walk(search: Search, design: Design, moments: Moments, recipe: Recipe, progress: Progress) -> _Outcome:
     criterion = search.strategy.criterion
     estimate_errors = error_estimator(criterion, design, recipe.seed, recipe.group)
     labels = [term.label for term in design.layout.terms]
-    path, end, warnings = trace(steps(search, gram, estimate_errors, progress), labels, criterion)
+    path, end, warnings = trace(steps(search, moments, estimate_errors, progress), labels, criterion)
     if None in [step.score for step in path] + [move.score for step in path for move in step.candidates]:
         warnings.append(_UNDEFINED)
     return _Outcome(np.flatnonzero(end.inside).tolist(), end.size, end.score, warnings, steps=path)
 
 
-def _rank(search: Search, design: Design, gram: Gram, recipe: Recipe, progress: Progress) -> _Outcome:
+def _rank(search: Search, design: Design, moments: Moments, recipe: Recipe, progress: Progress) -> _Outcome:
     strategy = search.strategy
     estimate_errors = error_estimator(strategy.criterion, design, recipe.seed, recipe.group)
-    ranking = rank_subsets(search, gram, portion(progress, 0, 0.9))
+    ranking = rank_subsets(search, moments, portion(progress, 0, 0.9))
     space, entries = ranking.space, ranking.entries
     scores = scores_of(ranking, estimate_errors, portion(progress, 0.9, 0.95))
     best = winner(scores)
@@ -189,11 +163,11 @@ def _cv_column(ranking: Ranking, design: Design, group: str | None, progress: Pr
     return cross_validation(design, groups)(ranking.space, (), models, progress)
 
 
-def _gram_within(gram: Gram, scope: Layout, terms: Sequence[int], chosen: Layout) -> Gram | None:
-    """The winner's part of the scope's Gram, unless one of its factors is coded otherwise than there."""
+def _moments_within(moments: Moments, scope: Layout, terms: Sequence[int], chosen: Layout) -> Moments | None:
+    """The winner's part of the scope's moments, unless one of its factors is coded otherwise than there."""
     columns = [0, *(column for t in terms for column in scope.terms[t].columns)]
     same = tuple(scope.names[column] for column in columns) == chosen.names
-    return gram.take(np.array([*columns, scope.width - 1])) if same else None
+    return moments.take(np.array([*columns, scope.width - 1])) if same else None
 
 
 def _table_work(design: Design, entries: Sequence[Entry], is_grouped: bool) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from olserve_core.errors import InputError
-from olserve_core.fitting import Gram
+from olserve_core.moments import Moments
 from olserve_core.progress import Progress
 from olserve_core.selection.criteria import TIE, scoring_for
 from olserve_core.selection.moves import STAY, Current, Moves, Rules, advance, empty_moves, score_moves
@@ -45,17 +45,17 @@ class Position(NamedTuple):
 
 def steps(
     search: Search,
-    gram: Gram,
+    moments: Moments,
     estimate_errors: ErrorEstimator | None,
     progress: Progress,
     every_step: bool = True,
 ) -> Iterator[Position]:
     """The models on the strategy's path. Without `every_step`, some before the last are skipped."""
     method = search.strategy.method
-    if method == "backward" and search.edges[-1] >= gram.n and search.fit_all(gram).df_residual < 1:
+    if method == "backward" and search.edges[-1] >= moments.n and search.fit_all(moments).df_residual < 1:
         raise InputError(
             "saturated_scope",
-            f"Backward selection starts from the whole scope, which fits all {gram.n:,} rows exactly. "
+            f"Backward selection starts from the whole scope, which fits all {moments.n:,} rows exactly. "
             "Use forward or stepwise, or fewer terms.",
         )
     rules = Rules(
@@ -64,12 +64,12 @@ def steps(
         search.keep,
         adds=method != "backward",
         drops=method != "forward",
-        largest=search.largest(gram.n),
-        scoring=scoring_for(search.strategy.criterion, search, gram),
-        stops_in_doubt=gram.precise and len(search.columns) <= _MOST_REFIT_COLUMNS,
+        largest=search.largest(moments.n),
+        scoring=scoring_for(search.strategy.criterion, search, moments),
+        stops_in_doubt=moments.precise and len(search.columns) <= _MOST_REFIT_COLUMNS,
     )
     start = search.keep | (method == "backward")
-    return Path(search, gram, rules, estimate_errors, progress).follow(start, every_step)
+    return Path(search, moments, rules, estimate_errors, progress).follow(start, every_step)
 
 
 class Path:
@@ -78,13 +78,13 @@ class Path:
     def __init__(
         self,
         search: Search,
-        gram: Gram,
+        moments: Moments,
         rules: Rules,
         estimate_errors: ErrorEstimator | None,
         progress: Progress,
     ) -> None:
         self._search = search
-        self._gram = gram
+        self._moments = moments
         self._rules = rules
         self._estimate_errors = estimate_errors
         self._progress = progress
@@ -95,7 +95,7 @@ class Path:
     def follow(self, start: np.ndarray, every_step: bool = True) -> Iterator[Position]:
         """The models met from the terms marked in `start`."""
         if not (self._rules.stops_in_doubt and self._space.is_nearly_aliased):
-            self._walker = walker_for(self._search, self._gram, self._rules)
+            self._walker = walker_for(self._search, self._moments, self._rules)
             self._walker.enter(start.nonzero()[0], self._report)
         inside = start.copy()
         moves = empty_moves(len(inside))
@@ -161,7 +161,7 @@ class Path:
 
     @cached_property
     def _space(self) -> Space:
-        return Space.of(self._search, self._gram, self._report)
+        return Space.of(self._search, self._moments, self._report)
 
     def _report(self, share_of_step: float = 0) -> None:
         self._progress(self._share_done)

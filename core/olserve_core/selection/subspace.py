@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from olserve_core.fitting import Gram, Solution
-from olserve_core.fitting.cholesky import ALIAS_TOLERANCE
+from olserve_core.moments import Moments, Solution
+from olserve_core.moments.cholesky import ALIAS_TOLERANCE
+from olserve_core.moments.precision import inflation_of
 from olserve_core.progress import Progress, silent
 from olserve_core.selection.kernels import inlined, kernel, routine
 from olserve_core.selection.search import Search
@@ -112,12 +113,12 @@ class Space:
     is_nearly_aliased: bool
 
     @classmethod
-    def of(cls, search: Search, gram: Gram, progress: Progress = silent) -> Space:
-        full = search.fit_all(gram, progress)
-        vectors = column_vectors(full) * unit_scales(gram)[:, None]
+    def of(cls, search: Search, moments: Moments, progress: Progress = silent) -> Space:
+        full = search.fit_all(moments, progress)
+        vectors = column_vectors(full) * unit_scales(moments)[:, None]
         start = int(search.intercept)
         own = np.ascontiguousarray(vectors[search.columns[start:], start:])
-        return cls(full, own, search.edges - start, float(gram.norms[-1]) or 1.0, _is_nearly_aliased(full))
+        return cls(full, own, search.edges - start, float(moments.norms[-1]) or 1.0, _is_nearly_aliased(full))
 
     @property
     def tolerance(self) -> float:
@@ -132,23 +133,24 @@ class Space:
 def _is_nearly_aliased(full: Solution) -> bool:
     """A column's share outside the others is 1 / √(its inflation). A tiny part in an exact dependency counts
     too, because a subset without that part has a near dependency."""
-    if not full.gram.precise:
+    if not full.moments.precise:
         return False
-    scales = unit_scales(full.gram)
-    parts = np.abs(full.null_vectors) / scales[:, None] * scales[full.aliased]
-    rounding = max(ALIAS_TOLERANCE, 1e-14 * np.sqrt(full.inflation))
-    return bool(full.inflation > RESOLUTION**-2 or ((rounding < parts) & (parts < RESOLUTION)).any())
+    scales = unit_scales(full.moments)
+    parts = np.abs(full.dependencies.matrix) / scales[:, None] * scales[full.aliased]
+    inflation = inflation_of(full.moments, full.root)
+    rounding = max(ALIAS_TOLERANCE, 1e-14 * np.sqrt(inflation))
+    return bool(inflation > RESOLUTION**-2 or ((rounding < parts) & (parts < RESOLUTION)).any())
 
 
 def column_vectors(full: Solution) -> np.ndarray:
-    """A row for each Gram column, with the inner products of the fit's columns and response."""
+    """A row for each column, with the inner products of the fit's columns and response."""
     vectors = np.zeros((len(full.coefficients), full.rank + 1))
-    vectors[full.kept, :-1] = full.factor.T
-    vectors[full.aliased, :-1] = full.links.T
-    vectors[-1] = np.append(full.effects, np.sqrt(full.rss))
+    vectors[full.kept, :-1] = full.triangle.factor.T
+    vectors[full.aliased, :-1] = full.triangle.links.T
+    vectors[-1] = np.append(full.triangle.effects, np.sqrt(full.rss))
     return vectors
 
 
-def unit_scales(gram: Gram) -> np.ndarray:
+def unit_scales(moments: Moments) -> np.ndarray:
     """What brings each column to unit length."""
-    return 1 / np.sqrt(gram.norms + (gram.norms == 0))
+    return 1 / np.sqrt(moments.norms + (moments.norms == 0))

@@ -4,29 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from olserve_core.fitting import Gram
+from olserve_core.moments import Moments
+from olserve_core.moments.numbering import to_narrow
 from olserve_core.progress import Progress
 from olserve_core.selection import walking
 from olserve_core.selection.moves import Moves, Rules
 from olserve_core.selection.search import Search
 from olserve_core.selection.subspace import unit_scales
-from olserve_core.selection.walking import LEAST_SHARE, Walk
+from olserve_core.selection.walking import Walk
 
-_WIDE_TERM = 200
 _OPERATIONS_PER_REPORT = 100_000_000
 
 
 class Walker:
     """It starts at the model with no terms."""
 
-    def __init__(self, search: Search, gram: Gram, rules: Rules) -> None:
+    def __init__(self, search: Search, moments: Moments, rules: Rules) -> None:
         p = len(search.columns)
         self._rules = rules
         self.walk = Walk(
-            gram=np.ascontiguousarray(gram.hi),
+            moments=np.ascontiguousarray(moments.matrix()),
             columns=search.columns,
-            scales=unit_scales(gram)[search.columns],
-            factor=np.empty((min(p, gram.n), 2 * p if rules.drops else p)),
+            scales=unit_scales(moments)[search.columns],
+            factor=np.empty((min(p, moments.n), 2 * p if rules.drops else p)),
             within=np.empty((p, search.widest)),
             with_y=np.empty(p),
             status=np.zeros(p, np.int8),
@@ -61,23 +61,22 @@ class Walker:
 class AbsorbingWalker:
     """For a scope with a wide factor, whose own move would cost the cube of its levels at every step.
 
-    Its columns are orthogonal to each other, so it is cheap to take out of all the others. One walker goes
-    over the other columns as they are, one over what is left of them, and the factor's move changes walkers.
+    One walker goes over the narrow columns as they are, and one over what is left of them once the factor is
+    eliminated. The factor's move changes walkers.
     """
 
-    def __init__(self, search: Search, gram: Gram, rules: Rules, term: int) -> None:
+    def __init__(self, search: Search, moments: Moments, rules: Rules, term: int) -> None:
         start, stop = search.edges[term : term + 2]
         others = np.delete(search.columns, slice(start, stop))
-        own = search.columns[start:stop]
-        own = own[gram.hi[own, own] > LEAST_SHARE * gram.norms[own]]
-        plain = replace(gram, lo=None).take(others)
-        links = gram.hi[own[:, None], others] / np.sqrt(gram.hi[own, own])[:, None]
-        left = replace(plain, hi=plain.hi - links.T @ links, n=gram.n - len(own))
+        left, elimination = moments.eliminate(search.columns[start:stop])
+        left = replace(left, n=moments.n - elimination.rank)
         edges = search.edges - (stop - start) * (np.arange(len(search.edges)) > term)
-        narrow = replace(search, columns=np.arange(len(others)), edges=edges)
-        self._walkers = [Walker(narrow, each, rules._replace(edges=edges)) for each in (plain, left)]
+        narrow = replace(search, columns=to_narrow(others, moments.wide), edges=edges)
+        self._walkers = [
+            Walker(narrow, each, rules._replace(edges=edges)) for each in (moments.narrow(), left)
+        ]
         self._term = term
-        self._own_rank = len(own)
+        self._own_rank = elimination.rank
         self._is_in = False
 
     @property
@@ -112,17 +111,8 @@ class AbsorbingWalker:
         return self._walkers[is_in].rank + is_in * self._own_rank
 
 
-def wide_factor(search: Search, gram: Gram) -> int | None:
-    """The widest term, if it is wide and no row is in two of its columns."""
-    if search.widest < _WIDE_TERM:
-        return None
-    term = int(np.diff(search.edges).argmax())
-    own = search.columns[search.edges[term] : search.edges[term + 1]]
-    block = gram.hi[own[0] : own[-1] + 1, own[0] : own[-1] + 1]
-    is_diagonal = np.count_nonzero(block) == np.count_nonzero(block.diagonal())
-    return term if is_diagonal else None
-
-
-def walker_for(search: Search, gram: Gram, rules: Rules) -> Walker | AbsorbingWalker:
-    term = wide_factor(search, gram)
-    return Walker(search, gram, rules) if term is None else AbsorbingWalker(search, gram, rules, term)
+def walker_for(search: Search, moments: Moments, rules: Rules) -> Walker | AbsorbingWalker:
+    is_wide = search.columns[search.edges[:-1]] == moments.wide.start
+    if moments.wide and is_wide.any():
+        return AbsorbingWalker(search, moments, rules, int(is_wide.argmax()))
+    return Walker(search, moments, rules)

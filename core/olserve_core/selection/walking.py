@@ -27,8 +27,8 @@ UNUSED, USED, ALIASED = 0, 1, 2
 class Walk(NamedTuple):
     """The state of a path over p columns, of which the last is the response."""
 
-    gram: np.ndarray  # the cross-products of the whole layout
-    columns: np.ndarray  # (p,) each column's place in `gram`
+    moments: np.ndarray  # the cross-products of the whole layout
+    columns: np.ndarray  # (p,) each column's place in `moments`
     scales: np.ndarray  # (p,) what brings it to unit length
     factor: np.ndarray  # (most rows, 2p) [W U], or W alone if no term can be dropped
     within: np.ndarray  # (p, widest term) residual cross-products with the columns of its own term
@@ -274,4 +274,4 @@ def _is_outside(walk: Walk, first: int, stop: int) -> bool:
 
 @inlined
 def _product(walk: Walk, i: int, j: int) -> float:
-    return walk.gram[walk.columns[i], walk.columns[j]] * walk.scales[i] * walk.scales[j]
+    return walk.moments[walk.columns[i], walk.columns[j]] * walk.scales[i] * walk.scales[j]

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from olserve_core.design import evaluate
+from olserve_core.cost import row_seconds
+from olserve_core.design.splits import Method, Scheme, final_split
 from olserve_core.errors import InputError, Notice, listing
-from olserve_core.fitting.summary import defined
+from olserve_core.evaluation.evaluating import actual_responses
 from olserve_core.limits import MAX_COMPARED
-from olserve_core.model import Model
+from olserve_core.metrics import MAE, MAPE, MSE, Metrics, defined, metric_warnings
+from olserve_core.prediction.model import Model
 from olserve_core.prediction.results import Options
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.table import Data, as_table
-from olserve_core.validation.metrics import MAE, MAPE, MSE, Metrics, metric_warnings
 from olserve_core.validation.resampling import Resampling, joint_groups
-from olserve_core.validation.splits import Method, Scheme, final_split
 from olserve_core.validation.study import Plan, run
 from olserve_core.validation.tally import Tally
 from olserve_core.validation.validating import corrected, refit_warnings, spread_of
@@ -132,16 +132,12 @@ class NewDataStudy:
 
     def __init__(self, models: Sequence[Model], data: Data, group: str | None = None) -> None:
         self._models, self._table = models, as_table(data)
-        name = _shared_response(models)
-        response = self._table[name] if models[0].inverse.column else evaluate(name, self._table)
-        if response.type == "text":
-            message = f"The response '{name}' is text in this dataset. Upload it again as a number."
-            raise InputError("wrong_type", message)
-        self._actual = response.values
+        _shared_response(models)
+        self._actual, *_ = [actual_responses(model, self._table) for model in models]
         self._groups = [group, *(m.recipe.group for m in models if (m.recipe.group or "") in self._table)]
         if group is not None:
             self._table.require(group)
-        self.plan = Plan(0, 0, self._table.n_rows * sum(1e-6 + m.layout.width * 2e-8 for m in models))
+        self.plan = Plan(0, 0, self._table.n_rows * sum(1e-6 + row_seconds(m.layout) for m in models))
 
     def run_chunk(self, chunk: int, progress: Progress = silent) -> list[Tally]:
         raise IndexError(chunk)

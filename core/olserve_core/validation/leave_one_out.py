@@ -5,21 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from olserve_core.design import TermColumns
-from olserve_core.fitting import residuals
-from olserve_core.fitting.coordinates import Coordinates
+from olserve_core.estimators import Estimator
 from olserve_core.kernels import kernel
+from olserve_core.moments import Sample, Scope
+from olserve_core.moments.coordinates import Coordinates
+from olserve_core.procedures.refit import Predicted, Refit, predict, reductions
 from olserve_core.progress import Progress, portion, silent
-from olserve_core.validation.refit import Predicted, Refit, predict, reductions
-from olserve_core.validation.samples import Sample, Scope
 
 _LEAST_SLACK = 1e-3
 """The closed form loses digits in a row whose hat value is nearer than this to 1, or whose error outweighs
 all the others, and is so large that its prediction is under this share of it. Such a row is refitted."""
 
 
-def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
+def leave_one_out(estimator: Estimator, scope: Scope, progress: Progress = silent) -> Predicted:
     """Hat values sum to the rank, so few rows can need a refit."""
-    design, terms, everything = scope.design, scope.design.layout.terms, Sample(scope)
+    design = scope.design
+    terms = design.layout.terms
+    everything = Sample(scope)
     result = Predicted(np.empty(len(design)), *np.zeros((2, len(design)), bool))
     alone = {
         term.label: (np.bincount(cells) == 1)[cells]
@@ -31,13 +33,16 @@ def leave_one_out(scope: Scope, progress: Progress = silent) -> Predicted:
         result.reduced[rows] = True
 
     def fill(kept: Sequence[TermColumns], rows: np.ndarray, progress: Progress) -> None:
-        solution = Refit.of(everything, kept).solution
+        fit = estimator.fit(everything, kept)
         part = design if len(rows) == len(design) else design.take(rows)
-        hats = Coordinates(part, solution).leverages(part.root_weights(), portion(progress, 0, 0.5))
-        doubtful = _close(rows, part.response(), residuals(part, solution), hats, result.linear)
+        hats = Coordinates(part, fit.moments, fit.root).leverages(
+            part.root_weights(), portion(progress, 0, 0.5)
+        )
+        residuals = part.residuals(fit.coefficients, fit.moments.shift)
+        doubtful = _close(rows, part.response(), residuals, hats, result.linear)
         for done, row in enumerate(doubtful[:, None]):
             progress(0.5 + 0.5 * done / len(doubtful))
-            own = predict(Refit.of(Sample(scope, left_out=row), kept), row)
+            own = predict(Refit.of(estimator, Sample(scope, left_out=row), kept), row)
             result.linear[row], result.arbitrary[row] = own.linear, own.arbitrary
 
     parts = [(list(terms), np.flatnonzero(~result.reduced)), *reduced]

@@ -4,24 +4,30 @@ import numpy as np
 
 from olserve_core.design import Design
 from olserve_core.design.groups import group_codes
+from olserve_core.design.splits import Scheme, make_splits
 from olserve_core.errors import InputError
-from olserve_core.progress import Progress, portion, silent
+from olserve_core.moments import Sample, Scope
+from olserve_core.parallel import in_threads
+from olserve_core.procedures import Procedure
+from olserve_core.procedures.refit import predict
+from olserve_core.progress import Progress, silent
 from olserve_core.recipe import Recipe
-from olserve_core.validation.refit import follow, predict
-from olserve_core.validation.samples import Sample, Scope
-from olserve_core.validation.splits import Scheme, make_splits
 
 _MANY_ROWS = 1000
 """From here, leaving out a fifth changes little, and repeating an automatic search ten times is slow."""
 
 
-def out_of_fold(recipe: Recipe, scope: Scope, progress: Progress = silent) -> np.ndarray:
-    """Predict each row of the scope, on the model's scale, by following the recipe without its fold."""
-    linear, folds = np.empty(len(scope.design)), folds_of(recipe, scope.design)
-    for done, fold in enumerate(folds):
-        progress(done / len(folds))
-        share = portion(progress, done / len(folds), (done + 1) / len(folds))
-        linear[fold] = predict(follow(recipe, Sample(scope, left_out=fold), share), fold).linear
+def out_of_fold(procedure: Procedure, scope: Scope, progress: Progress = silent) -> np.ndarray:
+    """Predict each row of the scope, on the model's scale, by following the procedure without its fold."""
+    linear = np.empty(len(scope.design))
+    folds = folds_of(procedure.recipe, scope.design)
+
+    def predict_fold(index: int, report: Progress) -> None:
+        fold = folds[index]
+        linear[fold] = predict(procedure(Sample(scope, left_out=fold), report), fold).linear
+
+    scope.total(False)
+    in_threads(predict_fold, len(folds), progress)
     return linear
 
 

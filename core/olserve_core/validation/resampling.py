@@ -9,25 +9,25 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from olserve_core.cost import refit_seconds
 from olserve_core.design import Design
 from olserve_core.design.groups import codes_in
+from olserve_core.design.splits import Scheme, Split, make_splits, require_few
 from olserve_core.errors import InputError
-from olserve_core.fitting import is_small
 from olserve_core.limits import MAX_RESAMPLES
-from olserve_core.model import Model
+from olserve_core.metrics import score, score_each
+from olserve_core.moments import Sample, Scope
 from olserve_core.parallel import in_threads, single_threaded_blas
+from olserve_core.prediction.model import Model
+from olserve_core.procedures import Procedure
+from olserve_core.procedures.refit import Refit, predict
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.table import Data, Table, as_table
 from olserve_core.validation.leave_one_out import leave_one_out
-from olserve_core.validation.metrics import score, score_each
-from olserve_core.validation.refit import Refit, follow, is_fixed, predict, recipe_seconds
-from olserve_core.validation.samples import Sample, Scope, linear_predictions
-from olserve_core.validation.splits import Scheme, Split, make_splits, require_few
 from olserve_core.validation.study import Plan
 from olserve_core.validation.tally import Tally
 
-_MOST_HELD_CELLS = 1 << 25
-_PRECISE_COST = 5
+_MOST_CELLS_IN_MEMORY = 1 << 25
 _BATCH_CELLS = 1 << 16
 _THREADED_PRODUCTS = 2e6
 _TALLY_ROW_SECONDS = 2e-7
@@ -35,12 +35,14 @@ _TALLY_ROW_SECONDS = 2e-7
 
 
 class Subject:
-    """A model, its recipe's scope on the rows in play, and their responses in the column's own units."""
+    """A model, its procedure and scope on the rows in play, and their responses in the column's own units."""
 
-    def __init__(self, model: Model, design: Design, rows: np.ndarray, held: bool) -> None:
-        self.model, self.has_all_rows = model, len(rows) == len(design)
+    def __init__(self, model: Model, design: Design, rows: np.ndarray, in_memory: bool) -> None:
+        self.model = model
+        self.procedure = Procedure(model.recipe, design.layout)
+        self.has_all_rows = len(rows) == len(design)
         design = design if self.has_all_rows else design.take(np.searchsorted(design.rows, rows))
-        self.scope = Scope(design, held)
+        self.scope = Scope(design, in_memory)
         table, name = design.source.table, model.inverse.column
         self.column = name if name and table[name].type != "text" else None
         if self.column is None:
@@ -50,21 +52,18 @@ class Subject:
 
     def seconds(self, share: float) -> float:
         """A guess at one refit that reads a share of the rows."""
-        design = self.scope.design
-        is_slow = self.model.gram.precise and not is_small(design)
-        return recipe_seconds(self.model.recipe, design, share) * (_PRECISE_COST if is_slow else 1)
+        return refit_seconds(self.model.recipe, self.scope.design, share, self.model.estimate.moments.precise)
 
     def apparent(self, progress: Progress = silent) -> np.ndarray:
         """The scores of the fit of all the rows, on those rows."""
         design, model = self.scope.design, self.model
         if not self.has_all_rows:
-            refit = follow(model.recipe, Sample(self.scope), progress)
-            return score(
-                self.actual, self._to_units(linear_predictions(refit.sample.scope.design, refit.solution))
-            )
+            linear = predict(self.procedure(Sample(self.scope), progress), None).linear
+            return score(self.actual, self._to_units(linear))
         if design.layout.names != model.layout.names:
             design = design.with_terms(model.layout.formula.terms)
-        return score(self.actual, self._to_units(linear_predictions(design, model.solution)))
+        linear = design.linear(model.estimate.coefficients, model.estimate.moments.shift)
+        return score(self.actual, self._to_units(linear))
 
     def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
         tally, chosen = Tally.empty(len(self.actual), len(numbers)), Counter[str]()
@@ -87,9 +86,7 @@ class Subject:
                 _take_products(samples)
             for index, sample in enumerate(samples, start):
                 progress(index / n)
-                refits.append(
-                    follow(self.model.recipe, sample, portion(progress, index / n, (index + 1) / n))
-                )
+                refits.append(self.procedure(sample, portion(progress, index / n, (index + 1) / n)))
             yield from zip(batch, refits)
 
     def _enter(
@@ -97,25 +94,27 @@ class Subject:
     ) -> None:
         """The bootstrap scores a fit on all the rows, though it records only those that it left out."""
         result = predict(refit, None if scheme.scores_training else test)
-        held, values = test if scheme.scores_training else slice(None), self._to_units(result.linear)
-        scored, n_reduced = (self.actual[test], values[held]), 0
+        held_out = test if scheme.scores_training else slice(None)
+        values = self._to_units(result.linear)
+        scored = self.actual[test], values[held_out]
+        n_reduced = 0
         tally.record(test, *scored, fold)
-        if len(refit.solution.aliased):
-            tally.reduced[test[result.reduced[held]]] = tally.arbitrary[test[result.arbitrary[held]]] = True
-            n_reduced = result.reduced[held].sum()
+        if refit.may_lack_levels:
+            tally.reduced[test[result.reduced[held_out]]] = tally.arbitrary[
+                test[result.arbitrary[held_out]]
+            ] = True
+            n_reduced = result.reduced[held_out].sum()
         if scheme.scores_training:
             taken = refit.sample.taken
             tally.training[index] = score(self.actual[taken], values[taken])
         if scheme.method == "bootstrap":
             scored = self.actual, values
-        tally.scores[index], tally.sizes[index] = (
-            score(*scored),
-            (refit.solution.gram.n, len(scored[0]), n_reduced),
-        )
+        tally.scores[index] = score(*scored)
+        tally.sizes[index] = refit.fit.moments.n, len(scored[0]), n_reduced
 
     def leave_each_out(self, progress: Progress) -> Tally:
         """The closed form of `resample`. Splits too many to list are not scored one by one."""
-        result, n = leave_one_out(self.scope, progress), len(self.actual)
+        result, n = leave_one_out(self.procedure.estimator, self.scope, progress), len(self.actual)
         tally, values = Tally.empty(n, n if n <= MAX_RESAMPLES else 0), self._to_units(result.linear)
         tally.record(np.arange(n), self.actual, values)
         tally.folds = np.arange(1, n + 1, dtype=np.int32)
@@ -142,22 +141,24 @@ class Resampling:
         table = as_table(data)
         designs = [model.recipe.prepare(table, model.blueprint.learned)[0] for model in models]
         for model, design in zip(models, designs):
-            if len(design) != model.fit.n_obs and is_fixed(model.recipe):
+            if len(design) != model.fit.n_obs and not (model.recipe.selection or model.recipe.automatic):
                 raise InputError("different_datasets", "Pass the data that the model was fitted on.")
         self.rows = reduce(lambda a, b: np.intersect1d(a, b, True), (design.rows for design in designs))
         if not len(self.rows):
             raise InputError("no_rows", "No row is complete in all the models, so they cannot be compared.")
         self.scheme = scheme
         cells = len(self.rows) * sum(design.layout.width for design in designs)
-        held = cells <= _MOST_HELD_CELLS and (scheme.repeats > 1 or scheme.method == "bootstrap")
-        self.subjects = [Subject(model, design, self.rows, held) for model, design in zip(models, designs)]
+        in_memory = cells <= _MOST_CELLS_IN_MEMORY and (scheme.repeats > 1 or scheme.method == "bootstrap")
+        self.subjects = [
+            Subject(model, design, self.rows, in_memory) for model, design in zip(models, designs)
+        ]
         self.design = self.subjects[0].scope.design
         self.groups = joint_groups(
             table, self.rows, [scheme.group, *(model.recipe.group for model in models)]
         )
         self.splits = make_splits(scheme, self.design, self.groups)
         by_row, n = scheme.method == "loo" and self.groups is None, len(self.splits)
-        self._closed = [by_row and is_fixed(model.recipe) for model in models]
+        self._closed = [by_row and subject.procedure.has_closed_leave_one_out for subject in self.subjects]
         if not all(self._closed):
             require_few(n, "refits", "Use kfold.")
         share = 1 / len(self.splits.labels) if scheme.method in ("kfold", "loo") else 1
@@ -192,7 +193,7 @@ def _take_products(samples: list[Sample]) -> None:
     """The one stage that leaves the interpreter for long enough to share between threads, if any does."""
     design = samples[0].scope.design
     if len(design) * design.layout.width**2 > _THREADED_PRODUCTS:
-        in_threads(lambda index, _: samples[index].gram(), len(samples))
+        in_threads(lambda index, _: samples[index].moments(), len(samples))
 
 
 def joint_groups(table: Table, rows: np.ndarray, columns: Iterable[str | None]) -> np.ndarray | None:

@@ -6,20 +6,21 @@ from math import isfinite
 
 import numpy as np
 
+from olserve_core.cost import refit_seconds
 from olserve_core.design import Layout
+from olserve_core.design.splits import generator, require_few
 from olserve_core.errors import InputError, Notice
-from olserve_core.fitting import residuals
 from olserve_core.limits import MAX_COMPARED, MAX_SIMULATED_ESTIMATES
-from olserve_core.model import Model
+from olserve_core.moments import Sample, Scope
 from olserve_core.parallel import single_threaded_blas
+from olserve_core.prediction.model import Model
+from olserve_core.procedures import Procedure, Refit
 from olserve_core.progress import Progress, portion, silent
-from olserve_core.selection import Search, Strategy
+from olserve_core.recipe import Recipe
+from olserve_core.selection import Strategy
 from olserve_core.selection.row_criteria import error_estimator
 from olserve_core.selection.subspace import Space
 from olserve_core.table import Data, as_table
-from olserve_core.validation.refit import Refit, refit_seconds, select_terms
-from olserve_core.validation.samples import Sample, Scope
-from olserve_core.validation.splits import generator, require_few
 from olserve_core.validation.study import Plan, run
 from olserve_core.validation.truth import Truth
 
@@ -98,17 +99,20 @@ class SimulationStudy:
                 f"That is over {MAX_SIMULATED_ESTIMATES:,} estimates. Use fewer runs, strategies or terms."
             )
             raise InputError("too_many_resamples", message)
-        for strategy in strategies:
-            Search.of(design.layout, strategy)
-        seconds = runs * sum(refit_seconds(design, each) for each in self._strategies)
-        self.plan = Plan.of(runs, seconds, refit_seconds(design, None))
+        self._recipes = [
+            Recipe(formula, group=model.recipe.group, selection=each) for each in self._strategies
+        ]
+        for recipe in self._recipes:
+            Procedure(recipe, design.layout)
+        seconds = [refit_seconds(recipe, design) for recipe in self._recipes]
+        self.plan = Plan.of(runs, runs * sum(seconds), seconds[-1])
 
     @single_threaded_blas()
     def run_chunk(self, chunk: int, progress: Progress = silent) -> list[np.ndarray]:
         truth, (design, response) = self._truth, self._truth.with_own_response()
         numbers, terms, scope = self.plan.tasks(chunk), design.layout.terms, Scope(design)
         weights = np.ones(len(design)) if design.weights is None else design.weights
-        group = self._model.recipe.group
+        procedures = [Procedure(recipe, design.layout) for recipe in self._recipes]
         shape = len(self._strategies), len(numbers)
         chosen, errors = np.zeros((*shape, len(terms)), bool), np.ones((*shape, 3))
         estimates = np.zeros((*shape, design.layout.width))
@@ -117,17 +121,17 @@ class SimulationStudy:
             noise = generator(self._seed, number).normal(0, truth.sigma, len(design)) / np.sqrt(weights)
             response[design.rows] = truth.mean + noise
             sample = Sample(scope, np.ones(len(design), np.int64))
-            for which, strategy in enumerate(self._strategies):
+            for which, procedure in enumerate(procedures):
                 share(0)
-                picks = list(
-                    select_terms(strategy, sample, group, number, share) if strategy else range(len(terms))
+                refit = procedure(sample, share, seed=number)
+                chosen[which, index] = np.isin(
+                    [term.label for term in terms], [term.label for term in refit.terms]
                 )
-                solution = Refit.of(sample, [terms[pick] for pick in picks]).solution
-                chosen[which, index, picks], estimates[which, index] = True, solution.estimates
-                misses = noise - residuals(design, solution)
+                estimates[which, index] = refit.fit.estimates
+                misses = noise - design.residuals(refit.fit.coefficients, refit.fit.moments.shift)
                 errors[which, index, 0] = truth.sigma**2 + (weights * misses**2).mean()
-                if strategy and strategy.needs_rows:
-                    errors[which, index, 1:] = _own_estimates(strategy, sample, picks, group, number, share)
+                if procedure.search and procedure.search.strategy.needs_rows:
+                    errors[which, index, 1:] = _own_estimates(procedure, refit, number, share)
         return [chosen, estimates, errors]
 
     def combine(self, chunks: Iterable[list[np.ndarray]], progress: Progress = silent) -> Simulation:
@@ -167,13 +171,14 @@ def _summarise(layout: Layout, estimates: np.ndarray, truth: np.ndarray) -> Iter
         yield Estimates(layout.names[j], float(truth[j]), float(biases[j]), float(squares[j]), by_level)
 
 
-def _own_estimates(
-    strategy: Strategy, sample: Sample, terms: Sequence[int], group: str | None, seed: int, progress: Progress
-) -> np.ndarray:
+def _own_estimates(procedure: Procedure, refit: Refit, seed: int, progress: Progress) -> np.ndarray:
     """The criterion's errors for the chosen terms and for all the terms."""
-    scope = sample.scope
-    gram = sample.gram(scope.needs_precision)
-    estimate_errors = error_estimator(strategy.criterion, scope.design, seed, group)
-    assert estimate_errors is not None
-    models = [terms, list(range(len(scope.design.layout.terms)))]
-    return estimate_errors(Space.of(scope.search(strategy), gram), (), models, progress)
+    search, scope = procedure.search, refit.sample.scope
+    assert search
+    estimate_errors = error_estimator(search.strategy.criterion, scope.design, seed, procedure.recipe.group)
+    assert estimate_errors
+    terms = scope.design.layout.terms
+    models = [[terms.index(term) for term in refit.terms], list(range(len(terms)))]
+    return estimate_errors(
+        Space.of(search, refit.sample.moments(scope.needs_precision)), (), models, progress
+    )

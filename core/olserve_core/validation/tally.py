@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from olserve_core.kernels import kernel
-from olserve_core.validation.metrics import N_SCORES, pool
+from olserve_core.metrics import N_SCORES, pool
 
 _BY_ROW = "times", "folds", "predicted", "absolute", "squared", "reduced", "arbitrary"
 

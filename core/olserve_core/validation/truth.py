@@ -1,18 +1,17 @@
 """A model taken as the truth, on the rows of a scope that strategies select from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from olserve_core.design import Design, prepare
+from olserve_core.design import Design, TermColumns, prepare
 from olserve_core.design.source import Source
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.formula import Name
-from olserve_core.model import Model
+from olserve_core.moments import Sample, Scope, Solution
+from olserve_core.prediction.model import Model
 from olserve_core.table import Column, Table
-from olserve_core.validation.refit import Refit
-from olserve_core.validation.samples import Sample, Scope, linear_predictions
 
 
 class Truth:
@@ -36,10 +35,10 @@ class Truth:
                 "no_rows", "None of the model's rows is complete in the formula. Use fewer terms."
             )
         self.design, self.sigma = scope.take(in_scope), model.fit.sigma
-        if scope.layout.width > len(rows) and not Refit.of(Sample(Scope(self.design))).solution.df_residual:
+        if scope.layout.width > len(rows) and not _solve(self.design, scope.layout.terms).df_residual:
             message = f"The formula fits all {len(rows):,} rows exactly. Use fewer terms."
             raise InputError("saturated_scope", message)
-        self.mean = linear_predictions(own.take(in_own), model.solution)
+        self.mean = own.take(in_own).linear(model.estimate.coefficients, model.estimate.moments.shift)
         true_keys, keys = (
             [term.term.key for term in layout.terms] for layout in (model.layout, scope.layout)
         )
@@ -65,7 +64,8 @@ class Truth:
         """The fit of the scope's columns to the true mean, however the model codes its own."""
         design, _ = self.with_own_response()
         terms = [term for term, is_true in zip(design.layout.terms, self.has_term) if is_true or self.lacking]
-        return Refit.of(Sample(Scope(design)), terms).solution.estimates
+        solution = _solve(design, terms)
+        return np.append(solution.triangle.intercept, solution.coefficients[1:])
 
     def warnings(self) -> Iterator[Notice]:
         if self.lacking:
@@ -77,3 +77,7 @@ class Truth:
             yield Notice(
                 "rows_dropped", f"{self._n_lost:,} of the model's rows are incomplete in the formula."
             )
+
+
+def _solve(design: Design, terms: Sequence[TermColumns]) -> Solution:
+    return Sample(Scope(design)).solve(design.layout.columns_of(terms))

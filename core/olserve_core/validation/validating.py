@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from olserve_core.design.splits import FoldLabel, Method, Scheme
 from olserve_core.errors import InputError, Notice, listing
-from olserve_core.fitting.summary import defined
-from olserve_core.model import Model
+from olserve_core.metrics import MSE, RMSE, Metrics, defined, mean_and_spread, metric_warnings
+from olserve_core.prediction.model import Model
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Data
-from olserve_core.validation.metrics import MSE, RMSE, Metrics, mean_and_spread, metric_warnings
 from olserve_core.validation.resampling import Resampling, Subject
-from olserve_core.validation.splits import FoldLabel, Method, Scheme
 from olserve_core.validation.study import run
 from olserve_core.validation.tally import Tally
 

@@ -69,7 +69,10 @@ def check(kind, schema, schemas, place):
                     (row,) = forms(forms(form["properties"][name], schemas)[0]["items"], schemas)
                     assert field.index in (None, *row["properties"]), f"{place}.{name}"
         else:
-            assert form.get("type", "string") == JSON_TYPES[main], place
+            assert form.get("type", "string") == JSON_TYPES[main] or (main, form["type"]) == (
+                float,
+                "integer",
+            ), place
 
 
 @pytest.mark.parametrize("name", REPLIES)

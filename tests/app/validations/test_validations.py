@@ -1,8 +1,8 @@
 import pytest
 
 import olserve_core as core
+from olserve_core.design.splits import Scheme
 from olserve_core.validation.simulating import SimulationStudy
-from olserve_core.validation.splits import Scheme
 from olserve_core.validation.study import run
 from olserve_core.validation.validating import ValidationStudy
 from tests.core.validation.refits import listings

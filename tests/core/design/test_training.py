@@ -126,6 +126,6 @@ def test_an_offset_is_taken_from_the_response_and_is_an_input():
     assert stored.inputs == ("area", "days", "beds")
     assert stored.formula.text == "price ~ area + offset(days/10) + offset(beds)"
     for each in (design, design.with_terms([])):
-        np.testing.assert_allclose(each.response(), data.price[1:] - offset)
+        np.testing.assert_allclose(each.offsets(), offset)
         np.testing.assert_allclose(each.bound.compute(each.rows, np.array([each.layout.offset]))[0], offset)
     assert prepare("price ~ area", data)[0].layout.offset is None

@@ -67,5 +67,8 @@ def test_robust_errors_reach_p_values_intervals_and_the_f_test(case):
     for kind, expected in case.robust.items():
         model = fit(case.formula, case.data, weights=case.weights, covariance=kind, group="age")
         table = model.coefficients.query("not aliased")[["std_error", "p_value", "conf_low", "conf_high"]]
-        agree(table, expected["table"])
+        # R gives a number even to a coefficient that rests on a row of leverage 1.
+        is_measured = table.std_error.notna().to_numpy()
+        assert is_measured.all() == ("leverage_one" not in [each.code for each in model.warnings])
+        agree(table[is_measured], np.array(expected["table"])[is_measured])
         agree(model.fit.f_statistic, expected["f"])

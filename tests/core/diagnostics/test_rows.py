@@ -150,6 +150,8 @@ def test_collinear_columns_cost_no_digits(covariance, n, n_levels):
         ("y ~ 0 + f + k + x + I(2 * x)", 80, "city"),
         ("y ~ 0 + f:k", 16, "host"),
         ("y ~ x + f", 2, "city"),
+        ("y ~ x + f + k", 130, "host"),
+        ("y ~ 0 + f + k + x + I(2 * x)", 110, "city"),
     ],
 )
 def test_many_rows_and_levels_agree_with_dense_algebra(formula, n_levels, group):
@@ -169,7 +171,9 @@ def test_many_rows_and_levels_agree_with_dense_algebra(formula, n_levels, group)
     rows, root = influence(model, data), np.sqrt(data[["w"]].to_numpy())
     x = (
         root
-        * model.design(data).times(np.eye(model.layout.width), 0 * model.gram.shift)[:, model.solution.kept]
+        * model.design(data).times(np.eye(model.layout.width), np.zeros(model.layout.width))[
+            :, model.layout.columns_of()[~model.coefficients.aliased]
+        ]
     )
     bread = np.linalg.inv(x.T @ x)
     np.testing.assert_allclose(rows.leverage, ((x @ bread) * x).sum(axis=1), rtol=1e-9)

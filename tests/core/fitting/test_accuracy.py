@@ -77,6 +77,6 @@ def test_an_everyday_dependency_leaves_a_large_fit_on_the_quick_path():
     data = pd.DataFrame(random.normal(size=(60_000, 30))).add_prefix("x")
     model = fit("x0 ~ .", data.assign(total=data.x1 + data.x2, fixed=0.1))
 
-    assert not model.gram.precise
+    assert not model.estimate.moments.precise
     assert list(model.coefficients.query("aliased").index) == ["total", "fixed"]
     assert model.fit.rss == pytest.approx(fit("x0 ~ .", data).fit.rss, rel=1e-12)

@@ -27,7 +27,7 @@ def as_r_names_it(name):
 @pytest.fixture(params=[True, False], ids=["precise", "plain floats"])
 def precision(request, monkeypatch):
     if not request.param:
-        monkeypatch.setattr(sys.modules["olserve_core.fitting.least_squares"], "_SMALL_WORK", 0)
+        monkeypatch.setattr(sys.modules["olserve_core.moments.precision"], "_SMALL_WORK", 0)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["formula"] + " weighted" * case["weighted"])

@@ -41,6 +41,5 @@ def test_a_call_runs_as_typed_and_agrees_with_r(case):
     np.testing.assert_allclose(model.coefficients.estimate, expected, rtol=1e-8, atol=1e-12)
     if not UNNAMED_IN_R.search(case["formula"]):
         assert [*map(plain, model.coefficients.index)] == [*map(plain, case["names"])]
-    if "offset(" not in case["formula"]:
-        predicted = model.predict(data.iloc[[case["row"] - 1]]).iloc[0]
-        assert predicted.get("linear", predicted.value) == pytest.approx(case["fitted"], rel=1e-8)
+    predicted = model.predict(data.iloc[[case["row"] - 1]]).iloc[0]
+    assert predicted.get("linear", predicted.value) == pytest.approx(case["fitted"], rel=1e-8)

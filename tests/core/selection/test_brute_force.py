@@ -3,10 +3,10 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from olserve_core.design import prepare
-from olserve_core.fitting import cross_products
+from olserve_core.design import layout, prepare
+from olserve_core.moments import cross_products
 from olserve_core.progress import silent
-from olserve_core.selection import Search, Strategy, choose, walkers
+from olserve_core.selection import Search, Strategy, choose
 from olserve_core.selection.exact.rounds import rank_subsets
 from olserve_core.selection.row_criteria import error_estimator
 from olserve_core.selection.stepwise import steps
@@ -26,13 +26,13 @@ def named(problem, numbers):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_exact_searches_equal_brute_force(seed):
-    rng, problem, design, gram, keep, kept, max_size = setting(seed, 9 + seed % 2)
+    rng, problem, design, moments, keep, kept, max_size = setting(seed, 9 + seed % 2)
     top, criterion = int(rng.choice([1, 1, 2, 5])), str(rng.choice(["aic", "bic", "cp", "adj_r2"]))
     subsets = set(problem.subsets(kept, 99 if max_size is None else max_size))
 
     def ranked(method):
         search = Search.of(design.layout, Strategy(method, criterion, tuple(keep), max_size, top))
-        ranking = rank_subsets(search, gram, silent)
+        ranking = rank_subsets(search, moments, silent)
         found = [named(problem, entry.terms) for entry in ranking.entries]
         assert ranking.gap is None and len(set(found)) == len(found) and set(found) <= subsets
         assert [entry.size for entry in ranking.entries] == [problem.fit(terms)[0] for terms in found]
@@ -53,8 +53,11 @@ def test_exact_searches_equal_brute_force(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_each_step_takes_the_best_move_that_refitting_finds(seed, absorbing, monkeypatch):
     if absorbing:
-        monkeypatch.setattr(walkers, "_WIDE_TERM", 1)
-    rng, problem, design, gram, keep, kept, max_size = setting(1000 + seed, 10)
+        monkeypatch.setattr(layout, "_FEWEST_WIDE_LEVELS", 2)
+        monkeypatch.setattr(layout, "_MOST_DENSE_CELLS", 1)
+    rng, problem, design, moments, keep, kept, max_size = setting(1000 + seed, 10)
+    if absorbing:
+        moments = cross_products(design)
     method, criterion = (
         ("forward", "backward", "stepwise")[seed % 3],
         str(rng.choice(["aic", "bic", "cp", "adj_r2", "cv"])),
@@ -62,7 +65,7 @@ def test_each_step_takes_the_best_move_that_refitting_finds(seed, absorbing, mon
     search = Search.of(design.layout, Strategy(method, criterion, tuple(keep), max_size))
     estimate_errors = error_estimator(criterion, design, seed=0)
     largest = 99 if max_size is None else max_size
-    for at in steps(search, gram, estimate_errors, silent):
+    for at in steps(search, moments, estimate_errors, silent):
         current = named(problem, np.flatnonzero(at.inside))
         drops = problem.removable(current, kept) if method != "forward" else []
         adds = [
@@ -85,4 +88,4 @@ def test_each_step_takes_the_best_move_that_refitting_finds(seed, absorbing, mon
         else:
             options = scores if at.size > largest else {**scores, -1: at.score}
             assert options[at.chosen] == pytest.approx(min(options.values()), rel=1e-8, abs=1e-7)
-    assert named(problem, choose(search, gram, estimate_errors)) == current
+    assert named(problem, choose(search, moments, estimate_errors)) == current

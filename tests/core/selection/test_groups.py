@@ -6,7 +6,7 @@ import pytest
 
 from olserve_core import InputError, select, simulate, validate
 from olserve_core.design import prepare
-from olserve_core.fitting import cross_products
+from olserve_core.moments import cross_products
 from olserve_core.progress import silent
 from olserve_core.selection import Search, Strategy, row_criteria
 from olserve_core.selection.subspace import Space

@@ -9,7 +9,7 @@ import pytest
 import olserve_core
 from olserve_core import InputError, parallel, select
 from olserve_core.design import prepare
-from olserve_core.fitting import cross_products
+from olserve_core.moments import cross_products
 from olserve_core.selection import Search, Strategy, choose
 from olserve_core.selection.exact import rounds
 from tests.core.selection.problems import correlated

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import olserve_core
-from olserve_core.validation.splits import Scheme
+from olserve_core.design.splits import Scheme
 from olserve_core.validation.validating import ValidationStudy
 
 

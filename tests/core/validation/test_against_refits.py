@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from olserve_core import fit, select, validate
-from olserve_core.validation.metrics import measure
+from olserve_core.metrics import measure
 from tests.core.validation.refits import listings, refit_and_predict, selected_terms, training_rows
 
 SCHEMES = [

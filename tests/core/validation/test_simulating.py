@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from olserve_core import InputError, Strategy, fit, select, simulate
-from olserve_core.validation.splits import generator
+from olserve_core.design.splits import generator
 from tests.core.validation.refits import listings
 
 SCOPE = "log(y) ~ a + b + c + d + g"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from olserve_core import InputError, fit, select, validate
-from olserve_core.validation.splits import Scheme
+from olserve_core.design.splits import Scheme
 from olserve_core.validation.study import Plan
 from olserve_core.validation.validating import ValidationStudy
 from tests.core.validation.refits import listings, training_rows

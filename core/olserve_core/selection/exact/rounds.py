@@ -9,7 +9,7 @@ from time import monotonic
 
 import numpy as np
 
-from olserve_core.fitting import Gram
+from olserve_core.moments import Moments
 from olserve_core.parallel import in_threads
 from olserve_core.progress import Progress
 from olserve_core.selection.criteria import Scoring, scoring_for
@@ -47,7 +47,7 @@ class _OutOfTime(Exception):
     pass
 
 
-def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
+def rank_subsets(search: Search, moments: Moments, progress: Progress) -> Ranking:
     """The best subsets. Progress is the share of the time limit that has passed."""
     time_limit = search.strategy.time_limit
     started = monotonic()
@@ -60,10 +60,10 @@ def rank_subsets(search: Search, gram: Gram, progress: Progress) -> Ranking:
         if monotonic() >= started + time_limit:
             raise _OutOfTime
 
-    space = Space.of(search, gram, report)
-    scoring = scoring_for(search.strategy.criterion, search, gram, space.full)
+    space = Space.of(search, moments, report)
+    scoring = scoring_for(search.strategy.criterion, search, moments, space.full)
     board = Leaderboard(search, space, scoring)
-    for model in _stepwise_models(search, gram, scoring, report):
+    for model in _stepwise_models(search, moments, scoring, report):
         board.offer(model.inside, model.size, model.rss)
         report()
         if monotonic() > started + time_limit + _WARM_START_GRACE:
@@ -130,13 +130,15 @@ class _Tree:
         )
 
 
-def _stepwise_models(search: Search, gram: Gram, scoring: Scoring, progress: Progress) -> list[Position]:
+def _stepwise_models(
+    search: Search, moments: Moments, scoring: Scoring, progress: Progress
+) -> list[Position]:
     """The models of one-way paths and the ends of two-way ones, best first. They set the first limits."""
-    two_way = Rules(search.edges, search.margins, search.keep, True, True, search.largest(gram.n), scoring)
+    two_way = Rules(search.edges, search.margins, search.keep, True, True, search.largest(moments.n), scoring)
     forward = two_way._replace(drops=False, exhaustive=True)
     backward = two_way._replace(adds=False, exhaustive=True)
     models: list[Position] = []
     for one_way, start in ((forward, search.keep), (backward, np.ones_like(search.keep))):
-        models += Path(search, gram, one_way, None, progress).follow(start)
-        models += Path(search, gram, two_way, None, progress).follow(start, every_step=False)
+        models += Path(search, moments, one_way, None, progress).follow(start)
+        models += Path(search, moments, two_way, None, progress).follow(start, every_step=False)
     return sorted(models, key=lambda model: model.score)

@@ -1,0 +1,142 @@
+"""From the model's scale back to the units of the response column."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from olserve_core.design import Design, Layout
+from olserve_core.design.arguments import constant_of
+from olserve_core.design.bases import recurrence
+from olserve_core.design.blueprint import Learned
+from olserve_core.formula import Call, Chain, Name, Node
+
+_NODES = 12
+_MOST_POINTS = 1 << 16
+
+_Undo = Callable[[np.ndarray], np.ndarray]
+_Step = tuple[_Undo, bool]
+"""A function's inverse, and whether the function's values are never negative."""
+
+_INVERSES: dict[str, _Step] = {
+    "log": (np.exp, False),
+    "log1p": (np.expm1, False),
+    "log2": (np.exp2, False),
+    "log10": (lambda v: 10.0**v, False),
+    "asinh": (np.sinh, False),
+    "sqrt": (np.square, True),
+    "exp": (np.log, True),
+    "-": (np.negative, False),
+}
+
+
+@dataclass(frozen=True)
+class Inverse:
+    """Undoes a monotone transform of one column. With no steps it changes nothing."""
+
+    column: str | None = None
+    steps: tuple[_Step, ...] = ()
+
+    def __call__(self, linear: np.ndarray, clamp: bool = True) -> np.ndarray:
+        """`clamp` moves a value that the transform cannot take to the nearest that it can."""
+        for undo, never_negative in self.steps:
+            linear = undo(np.maximum(linear, 0) if clamp and never_negative else linear)
+        return linear
+
+    @property
+    def bounded(self) -> bool:
+        return any(never_negative for _, never_negative in self.steps)
+
+
+@dataclass(frozen=True)
+class ResidualLaw:
+    """The residuals' distribution as a Gaussian quadrature: a few points with the same first 23 moments.
+
+    Duan's smearing mean over them is exact for a power and good to rounding for a log, at a fixed size.
+    """
+
+    nodes: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, residuals: np.ndarray, weights: np.ndarray | None) -> ResidualLaw:
+        weights = np.ones(len(residuals)) if weights is None else weights
+        if len(residuals) > _MOST_POINTS and (spread := np.ptp(residuals)) > 0:
+            bins = ((residuals - residuals.min()) * (_MOST_POINTS / spread)).astype(np.intp)
+            totals, weights = np.bincount(bins, residuals * weights), np.bincount(bins, weights)
+            residuals, weights = totals[weights > 0] / weights[weights > 0], weights[weights > 0]
+        a, b = recurrence(residuals, weights, _NODES)
+        nodes, vectors = np.linalg.eigh(np.diag(a) + np.diag(b[1:-1], -1))
+        spare = (0, _NODES - len(nodes))
+        return cls(np.pad(nodes, spare, mode="edge"), np.pad(vectors[0] ** 2, spare))
+
+
+def inverse_of(layout: Layout) -> Inverse:
+    """The inverse that the response's form allows. It has no column if there is none."""
+    steps: list[_Step] = []
+    node: Node | None = layout.formula.response
+    while node is not None and not isinstance(node, Name):
+        node = _peel(node, layout.blueprint.learned, steps)
+    return Inverse() if node is None else Inverse(node.name, tuple(steps))
+
+
+def proven_inverse(design: Design) -> Inverse:
+    """As `inverse_of`, if it also gives the training values back. A square does not, if some are negative."""
+    inverse = inverse_of(design.layout)
+    if inverse.column is None or not inverse.bounded:
+        return inverse
+    actual = design.source.table[inverse.column].values[design.rows]
+    with np.errstate(all="ignore"):
+        holds = np.allclose(inverse(design.response()), actual, rtol=1e-6, atol=1e-9 * np.abs(actual).max())
+    return inverse if holds else Inverse()
+
+
+def _peel(node: Node, learned: Learned, steps: list[_Step]) -> Node | None:
+    """Add the inverse of the outermost operation, and return its operand."""
+    match node:
+        case Call(function="I" | "(" | "+" | "as.numeric", arguments=(inner,)):
+            return inner
+        case Call(function="scale", arguments=(inner, *_)):
+            mean, spread = learned.numbers[node.text]
+            steps.append((lambda v: v * spread + mean, False))
+            return inner
+        case Call(function=name, arguments=(inner,), keywords=()) if name in _INVERSES:
+            steps.append(_INVERSES[name])
+            return inner
+        case (
+            Call(function="log", arguments=(inner, given))
+            | Call(function="log", arguments=(inner,), keywords=((_, given),))
+        ):
+            base = constant_of(given)
+            steps.append((lambda v: np.power(base or 1, v), False))
+            return inner if base else None
+        case Chain(first=inner, rest=(("^", given),)):
+            power = constant_of(given)
+            steps.append((lambda v: v ** (1 / (power or 1)), True))
+            return inner if power else None
+        case Chain():
+            return _peel_arithmetic(node, steps)
+    return None
+
+
+def _peel_arithmetic(node: Chain, steps: list[_Step]) -> Node | None:
+    parts = [
+        (operator, operand, constant_of(operand)) for operator, operand in (("", node.first), *node.rest)
+    ]
+    unknown = [(operator, operand) for operator, operand, value in parts if value is None]
+    known = [(operator, value) for operator, _, value in parts if value is not None]
+    operators = {operator for operator, _ in node.rest}
+    if len(unknown) != 1:
+        return None
+    ((role, inner),) = unknown
+    if operators <= {"+", "-"}:
+        offset = sum(-value if operator == "-" else value for operator, value in known)
+        steps.append((lambda v: offset - v if role == "-" else v - offset, False))
+    elif operators <= {"*", "/"} and all(value for _, value in known):
+        factor = np.prod([1 / value if operator == "/" else value for operator, value in known])
+        steps.append((lambda v: v / factor, False))
+        if role == "/":
+            steps.append((np.reciprocal, True))
+    else:
+        return None
+    return inner

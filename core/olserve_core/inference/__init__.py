@@ -1,0 +1,1 @@
+"""The questions that follow a fit, answered from its own covariance."""

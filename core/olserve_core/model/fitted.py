@@ -1,0 +1,151 @@
+"""A fitted model: all that predicting needs, at a size that does not grow with the rows."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+lazy import pandas as pd
+
+from olserve_core.design import Blueprint, Design, Dropped, Layout, prepare
+from olserve_core.design.layout import predictor_layout
+from olserve_core.design.response import Inverse, ResidualLaw, inverse_of, proven_inverse
+from olserve_core.design.rows import spread_over
+from olserve_core.errors import Notice
+from olserve_core.estimators import Estimator, Fit, estimator_for
+from olserve_core.formula import Role
+from olserve_core.model.calibration import Calibration
+from olserve_core.model.summary import FitStatistics, Summary, summarise
+from olserve_core.moments.coordinates import Coordinates
+from olserve_core.recipe import Recipe
+from olserve_core.table import Data
+
+_EXACT_LEVERAGE_WORK = 5e8
+_LEVERAGE_SAMPLE = 4096
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """Its recipe is only a record: nothing here chooses terms or follows it."""
+
+    recipe: Recipe
+    summary: Summary
+    blueprint: Blueprint
+    estimate: Fit
+    dataset_columns: tuple[str, ...]
+    leverage_limit: float | None
+    """A row with more leverage is unlike any in training. None where groups make that meaningless."""
+    residual_law: ResidualLaw | None = None
+    """Present exactly when predictions undo a transform of the response."""
+    calibration: Calibration | None = None
+    mean_offset: float = 0.0
+    level_counts: dict[str, np.ndarray] = field(default_factory=dict)
+    """The rows in each level of each random or absorbed factor."""
+
+    @classmethod
+    def of(
+        cls,
+        recipe: Recipe,
+        design: Design,
+        dropped: Dropped,
+        fit: Fit,
+        formula: str,
+        warnings: Iterable[Notice] = (),
+    ) -> Self:
+        """From a fit of all of a design's terms and rows."""
+        inverse = proven_inverse(design)
+        law = None
+        if inverse.steps:
+            law = ResidualLaw.of(design.residuals(fit.coefficients, fit.moments.shift), design.weights)
+        summary = summarise(design, dropped, fit, formula, recipe.level, warnings, inverse)
+        mean_offset = float(np.mean(design.offsets()))
+        columns = design.source.table.names
+        return cls(
+            recipe,
+            summary,
+            design.layout.blueprint,
+            fit,
+            columns,
+            _leverage_limit(design, fit),
+            law,
+            mean_offset=mean_offset,
+            level_counts=_level_counts(design, fit),
+        )
+
+    @cached_property
+    def layout(self) -> Layout:
+        return predictor_layout(self.blueprint)
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        return estimator_for(self.recipe, self.layout)
+
+    @cached_property
+    def inverse(self) -> Inverse:
+        """From the model's scale to that of `value`. It has no column if that is not a column's own."""
+        inverse = inverse_of(self.layout)
+        return inverse if self.residual_law or not inverse.steps else Inverse()
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        fields = [
+            "name",
+            "term",
+            "estimate",
+            "std_error",
+            "t_value",
+            "p_value",
+            "conf_low",
+            "conf_high",
+            "aliased",
+        ]
+        table = pd.DataFrame(map(asdict, self.summary.coefficients), columns=fields).set_index("name")
+        return table.astype(dict.fromkeys(fields[2:-1], float))
+
+    @property
+    def fit(self) -> FitStatistics:
+        return self.summary.fit
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self.summary.warnings
+
+    @property
+    def n_narrow(self) -> int:
+        """Its columns, less the levels of a wide factor. Solving it costs their cube."""
+        return len(self.estimate.root.matrix)
+
+    def design(self, data: Data) -> Design:
+        """The model's columns on its training rows, given the dataset that it was fitted on."""
+        recipe, own, known = self.recipe, self.layout.formula, self.blueprint.learned
+        if recipe.selection:  # its rows are complete in the whole scope
+            return recipe.prepare(data, known)[0].with_terms(own.terms)
+        return prepare(own, data, recipe.where, recipe.weights, recipe.group, known)[0]
+
+
+def _level_counts(design: Design, fit: Fit) -> dict[str, np.ndarray]:
+    """Where no row has a weight, the moments have already counted them."""
+    counts = {}
+    is_unweighted = design.weights is None and fit.moments.total_weight == len(design)
+    for term in design.layout.terms:
+        if term.role == Role.FIXED:
+            continue
+        factor = term.term.variables[-1].text
+        if is_unweighted and term.is_factor:
+            counts[factor] = fit.moments.diagonal[term.columns.start : term.columns.stop].astype(np.int64)
+        else:
+            counts[factor] = np.bincount(design.codes_of(factor))
+    return counts
+
+
+def _leverage_limit(design: Design, fit: Fit) -> float | None:
+    """The largest leverage in training. Where that would rival the fit's cost, twice a sample's largest."""
+    layout = design.layout
+    if any(term.role != Role.FIXED for term in layout.terms):
+        return None
+    work = len(design) * fit.edf * (len(layout.dense) + 8 * len(layout.sparse))
+    if work < _EXACT_LEVERAGE_WORK or len(design) <= _LEVERAGE_SAMPLE:
+        return float(Coordinates(design, fit.moments, fit.root).leverages().max()) * (1 + 1e-6)
+    some = design.take(spread_over(np.arange(len(design)), _LEVERAGE_SAMPLE))
+    return 2 * float(Coordinates(some, fit.moments, fit.root).leverages().max())
