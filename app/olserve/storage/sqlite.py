@@ -4,6 +4,7 @@ A commit goes to the log (WAL), and a checkpoint later copies it to the file. If
 copy, the log can never be emptied, and even deleting fails. So writes leave room for the copy.
 """
 
+import resource
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -75,9 +76,12 @@ class SqliteFile:
     def has_room(self, connection: Any, n_bytes: int) -> bool:
         """Whether the disk can take these bytes in the log, and then the whole log in the file."""
         page_size = _pragma(connection, "page_size")
-        uncopied = _pragma(connection, "page_count") * page_size - _size(self.path)
-        growth = n_bytes - _pragma(connection, "freelist_count") * page_size
-        return self.free_bytes() >= n_bytes + max(uncopied, 0) + max(growth, 0) + _MARGIN_BYTES
+        size = _pragma(connection, "page_count") * page_size
+        size += max(n_bytes - _pragma(connection, "freelist_count") * page_size, 0)
+        largest_file, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+        if largest_file != resource.RLIM_INFINITY and max(size, _size(self._log) + n_bytes) + _MARGIN_BYTES > largest_file:
+            return False
+        return self.free_bytes() >= n_bytes + max(size - _size(self.path), 0) + _MARGIN_BYTES
 
     def checkpoint(self) -> None:
         with self._connected() as writer, self._connected() as copier:
