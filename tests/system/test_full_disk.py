@@ -24,14 +24,14 @@ def noise(seed):
 def test_deleting_gives_a_full_disk_its_room_back(launch, tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    mount = [*UNSHARE, "sh", "-c", 'mount -t tmpfs -o size=40m none "$0" && exec "$@"', str(disk)]
+    mount = [*UNSHARE, "sh", "-c", 'mount -t tmpfs -o size=60m none "$0" && exec "$@"', str(disk)]
     if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:
         pytest.skip("needs Linux, and the right to mount in a namespace of its own")
 
     class Cramped(Server):
         prefix = mount
 
-    server = launch(Cramped, f"sqlite:///{disk}/olserve.db", "--no-jobs")
+    server = launch(Cramped, f"sqlite:///{disk}/olserve.db", "--no-jobs", cache_dir=disk / "cache")
     api = server.ready()
     seen_by_server = Path(f"/proc/{server.process.pid}/root{disk}")
 
@@ -45,11 +45,11 @@ def test_deleting_gives_a_full_disk_its_room_back(launch, tmp_path):
     oldest, *others, newest = fill()
     rows = api.get(f"{newest}/rows").json()
     with pytest.raises(OSError, match="No space"):  # another program takes the rest
-        (seen_by_server / "other").write_bytes(bytes(40 * MIB))
+        (seen_by_server / "other").write_bytes(bytes(60 * MIB))
     for dataset in (oldest, *others):
         assert api.delete(dataset).status_code == 204
 
-    assert shutil.disk_usage(seen_by_server).free > 3 * MIB * len(others)
+    assert shutil.disk_usage(seen_by_server).free > 6 * MIB * len(others)
     assert api.get(f"{newest}/rows").json() == rows
     (seen_by_server / "other").unlink()
-    assert len(fill()) >= len(others) > 4
+    assert len(fill()) >= len(others) > 3

@@ -89,7 +89,7 @@ class PartCache:
             with suppress(OSError):
                 draft.unlink()
 
-    def trim(self, stored: Collection[str] | None = None) -> None:
+    def trim(self, stored: Collection[str] | None = None, grace: float = _GRACE_SECONDS) -> None:
         """Remove the least recently used copies beyond the size limit, and any that are not `stored`."""
         files = {}
         with suppress(OSError):
@@ -98,7 +98,7 @@ class PartCache:
                     files[entry.name] = entry.stat()
         room = self._max_bytes
         for key, status in sorted(files.items(), key=lambda file: -file[1].st_mtime):
-            is_wanted = stored is None or key in stored or status.st_mtime > time.time() - _GRACE_SECONDS
+            is_wanted = stored is None or key in stored or status.st_mtime > time.time() - grace
             room -= status.st_size * is_wanted
             if room < 0 or not is_wanted:
                 (self._folder / key).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from pydantic import Field
 from olserve.datasets import rows, service
 from olserve.datasets.reading import Overrides
 from olserve.datasets.schemas import DatasetSummary, DeriveRequest
-from olserve.datasets.store import tidy_cache
+from olserve.datasets.store import drop_deleted_copies, tidy_cache
 from olserve.feature import Feature
 from olserve.storage.resources import resolve
 from olserve.web.paging import Page, PageRequest, Paging, page_reply
@@ -22,7 +22,7 @@ from olserve_core.spellings import ColumnType
 from olserve_core.spellings.words import tidy
 
 router = api_router("datasets")
-Dataset = add_resource_routes(router, "dataset", DatasetSummary, tidy=tidy_cache)
+Dataset = add_resource_routes(router, "dataset", DatasetSummary, tidy=drop_deleted_copies)
 
 _TIDY_SECONDS = 60
 _FILE = {"type": "string", "format": "binary"}

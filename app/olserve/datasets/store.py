@@ -62,6 +62,12 @@ def tidy_cache(context: Context) -> None:
     cache.trim(all_part_keys(context.db))
 
 
+def drop_deleted_copies(context: Context) -> None:
+    """For a full disk. Datasets that are open, or being uploaded, may have to be copied again."""
+    context.shared(_OpenTables).close_all()
+    context.shared(PartCache).trim(all_part_keys(context.db), grace=0)
+
+
 class _OpenTables:
     """The datasets that this process has used lately, the latest last. Each takes room on the disk."""
 
@@ -89,6 +95,10 @@ class _OpenTables:
             self._tables = {id: entry for id, entry in self._tables.items() if not entry.is_idle}
             for entry in self._tables.values():
                 entry.is_idle = True
+
+    def close_all(self) -> None:
+        with self._lock:
+            self._tables = {}
 
     def _close_oldest(self) -> None:
         with self._lock:

@@ -79,7 +79,10 @@ class SqliteFile:
         size = _pragma(connection, "page_count") * page_size
         size += max(n_bytes - _pragma(connection, "freelist_count") * page_size, 0)
         largest_file, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-        if largest_file != resource.RLIM_INFINITY and max(size, _size(self._log) + n_bytes) + _MARGIN_BYTES > largest_file:
+        if (
+            largest_file != resource.RLIM_INFINITY
+            and max(size, _size(self._log) + n_bytes) + _MARGIN_BYTES > largest_file
+        ):
             return False
         return self.free_bytes() >= n_bytes + max(size - _size(self.path), 0) + _MARGIN_BYTES
 

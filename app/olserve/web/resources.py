@@ -119,7 +119,8 @@ def _free_room(context: Context, tidy: Callable[[Context], None] | None) -> None
     if db.file and db.file.free_bytes() < context.settings.max_upload_bytes:
         with suppress(Unavailable, StorageFull):  # the deletion stands, and a later sweep tries again
             sweep()
-            if tidy:
+        if tidy:
+            with suppress(Unavailable):
                 tidy(context)
     else:
         context.in_background(sweep)
