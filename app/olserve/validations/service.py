@@ -1,80 +1,27 @@
-"""Studies as jobs: the core cuts each into chunks, which any worker can run."""
-
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+"""Validations, comparisons and simulations: from a request to a study, and back."""
 
 from olserve.context import Context
 from olserve.datasets.store import open_dataset
-from olserve.jobs.definition import Admission, FanOut, Job
 from olserve.models.store import open_model, training_data, training_dataset
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import Reference, Resource, resolve
 from olserve.validations import observations
-from olserve.validations.packing import pack, unpack
 from olserve.validations.schemas import (
     ComparisonRequest,
     ComparisonResult,
     RankedModel,
     SimulationRequest,
     SimulationResult,
-    StudyRequest,
     TestedModel,
     ValidationRequest,
     ValidationResult,
 )
+from olserve.validations.steps import Steps
 from olserve_core.errors import InputError, listing
-from olserve_core.progress import Progress
 from olserve_core.validation.comparing import Comparison, ComparisonStudy, NewDataStudy
 from olserve_core.validation.simulating import Simulation, SimulationStudy
-from olserve_core.validation.study import Study, run
+from olserve_core.validation.study import Study
 from olserve_core.validation.validating import Validation, ValidationStudy
-
-_SMALL_SECONDS = 0.2
-
-
-def _job[R: StudyRequest, T](
-    kind: str,
-    request_type: type[R],
-    pin: Callable[[Context, R], list[str]],
-    make: Callable[[Context, R], Study[T]],
-    present: Callable[[Context, R, T], Draft],
-) -> Job[R]:
-    """`pin` replaces a request's references by ids, and returns those."""
-
-    def study(context: Context, request: R) -> Study[Any]:
-        request._study = request._study or make(context, request)
-        return request._study
-
-    def admit(context: Context, request: R) -> Admission:
-        uses = pin(context, request := request.model_copy())
-        return Admission(request, uses, study(context, request).plan.seconds < _SMALL_SECONDS)
-
-    def plan(context: Context, request: R, progress: Progress) -> int:
-        """A study that is not worth spreading has no chunks here, and `combine` does all of it."""
-        found = study(context, request).plan
-        return found.n_chunks if found.is_spread else 0
-
-    def planned(context: Context, request: R, n_chunks: int) -> Study[Any]:
-        """Cut as it was when the job began, which may have been under another release."""
-        found = study(context, request)
-        found.plan = replace(found.plan, n_chunks=n_chunks)
-        return found
-
-    def chunk(context: Context, request: R, n_chunks: int, index: int, progress: Progress) -> bytes:
-        return pack(planned(context, request, n_chunks).run_chunk(index, progress))
-
-    def combine(
-        context: Context, request: R, n_chunks: int, chunks: Sequence[bytes], progress: Progress
-    ) -> Draft:
-        if not n_chunks:
-            return present(context, request, run(study(context, request), progress))
-        found = planned(context, request, n_chunks)
-        return present(
-            context, request, found.combine((unpack(each, found.chunk_type) for each in chunks), progress)
-        )
-
-    return Job(kind, request_type, admit, FanOut(plan, chunk, combine))
 
 
 def _model(context: Context, ref: str) -> Resource:
@@ -156,6 +103,6 @@ def _simulated(context: Context, request: SimulationRequest, found: Simulation) 
     return Draft(SimulationResult(model=model, formula=request.formula, seed=request.seed, **vars(found)))
 
 
-VALIDATE = _job("validation", ValidationRequest, _pin_model, _validation, _validated)
-COMPARE = _job("comparison", ComparisonRequest, _pin_comparison, _comparison, _compared)
-SIMULATE = _job("simulation", SimulationRequest, _pin_model, _simulation, _simulated)
+VALIDATE = Steps(_pin_model, _validation, _validated).job("validation", ValidationRequest)
+COMPARE = Steps(_pin_comparison, _comparison, _compared).job("comparison", ComparisonRequest)
+SIMULATE = Steps(_pin_model, _simulation, _simulated).job("simulation", SimulationRequest)

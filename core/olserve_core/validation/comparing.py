@@ -139,8 +139,8 @@ class NewDataStudy:
             self._table.require(group)
         self.plan = Plan(0, 0, self._table.n_rows * sum(1e-6 + row_seconds(m.layout) for m in models))
 
-    def run_chunk(self, chunk: int, progress: Progress = silent) -> list[Tally]:
-        raise IndexError(chunk)
+    def run_chunk(self, tasks: range, progress: Progress = silent) -> list[Tally]:
+        raise IndexError(tasks)
 
     def combine(self, chunks: Iterable[list[Tally]], progress: Progress = silent) -> Comparison:
         usable, found, warnings = np.isfinite(self._actual), [], []

@@ -170,12 +170,14 @@ class Resampling:
         self.plan = Plan.of(1 if all(self._closed) else n, seconds, setup, len(self.rows) * len(models))
 
     @single_threaded_blas()  # chunks fill the cores, and sums must not depend on how many those are
-    def run_chunk(self, chunk: int, progress: Progress = silent) -> list[Tally]:
-        numbers, tallies = self.plan.tasks(chunk), []
+    def run_chunk(self, numbers: range, progress: Progress = silent) -> list[Tally]:
+        tallies = []
         for index, (subject, closed) in enumerate(zip(self.subjects, self._closed)):
             share = portion(progress, index / len(self.subjects), (index + 1) / len(self.subjects))
             if closed:
-                tallies.append(Tally.empty(len(self.rows)) if chunk else subject.leave_each_out(share))
+                tallies.append(
+                    Tally.empty(len(self.rows)) if numbers.start else subject.leave_each_out(share)
+                )
             else:
                 tallies.append(subject.resample(self.splits.each(numbers), numbers, self.scheme, share))
         return tallies

@@ -108,9 +108,10 @@ class SimulationStudy:
         self.plan = Plan.of(runs, runs * sum(seconds), seconds[-1])
 
     @single_threaded_blas()
-    def run_chunk(self, chunk: int, progress: Progress = silent) -> list[np.ndarray]:
+    def run_chunk(self, numbers: range, progress: Progress = silent) -> list[np.ndarray]:
         truth, (design, response) = self._truth, self._truth.with_own_response()
-        numbers, terms, scope = self.plan.tasks(chunk), design.layout.terms, Scope(design)
+        terms = design.layout.terms
+        scope = Scope(design)
         weights = np.ones(len(design)) if design.weights is None else design.weights
         procedures = [Procedure(recipe, design.layout) for recipe in self._recipes]
         shape = len(self._strategies), len(numbers)

@@ -36,12 +36,14 @@ class Plan:
         n_chunks = min(2 * max(ceil(wanted / 2), 1) if seconds > _THREADED_SECONDS else 1, n_tasks)
         return cls(n_tasks, n_chunks, seconds, seconds > _SPREAD_SECONDS and min(worthwhile, n_chunks) > 1)
 
-    def tasks(self, chunk: int) -> range:
-        return range(chunk * self.n_tasks // self.n_chunks, (chunk + 1) * self.n_tasks // self.n_chunks)
+    def chunks(self, count: int | None = None) -> list[range]:
+        """The numbers of each chunk's tasks, if they are cut into `count` chunks, or else as planned."""
+        count = count or self.n_chunks
+        return [range(at * self.n_tasks // count, (at + 1) * self.n_tasks // count) for at in range(count)]
 
 
 class Study[T](Protocol):
-    """Making one checks the request. A chunk's result depends only on the study and the chunk's number.
+    """Making one checks the request. A chunk's result depends only on the study and the chunk's tasks.
 
     It is a `chunk_type`, made of dataclasses, plain values and arrays. `combine` may overwrite it.
     """
@@ -51,16 +53,19 @@ class Study[T](Protocol):
     @property
     def chunk_type(self) -> type: ...
 
-    def run_chunk(self, chunk: int, progress: Progress = silent) -> Any: ...
+    def run_chunk(self, tasks: range, progress: Progress = silent) -> Any: ...
 
     def combine(self, chunks: Iterable[Any], progress: Progress = silent) -> T: ...
 
 
 def run[T](study: Study[T], progress: Progress = silent) -> T:
     """Do all of a study in this process."""
-    plan, n, chunked = study.plan, study.plan.n_chunks, portion(progress, 0, 0.95)
+    plan = study.plan
+    chunks = plan.chunks()
+    n = len(chunks)
+    chunked = portion(progress, 0, 0.95)
     if n < 2 or plan.seconds < _THREADED_TASK_SECONDS * plan.n_tasks:
-        chunks = [study.run_chunk(chunk, portion(chunked, chunk / n, (chunk + 1) / n)) for chunk in range(n)]
+        results = [study.run_chunk(chunks[at], portion(chunked, at / n, (at + 1) / n)) for at in range(n)]
     else:
-        chunks = in_threads(study.run_chunk, n, chunked)
-    return study.combine(chunks, portion(progress, 0.95 if n else 0, 1))
+        results = in_threads(lambda at, report: study.run_chunk(chunks[at], report), n, chunked)
+    return study.combine(results, portion(progress, 0.95 if n else 0, 1))

@@ -125,9 +125,10 @@ def test_a_seed_gives_one_result_however_the_chunks_are_run(scheme):
         made.plan = Plan(30, 7, 0)
         return made
 
-    apart = [study().run_chunk(chunk) for chunk in reversed(range(7))][::-1]
+    apart = [study().run_chunk(chunk) for chunk in reversed(study().plan.chunks())][::-1]
     np.testing.assert_equal(
-        [vars(tally) for (tally,) in apart], [vars(tally) for (tally,) in map(study().run_chunk, range(7))]
+        [vars(tally) for (tally,) in apart],
+        [vars(tally) for (tally,) in map(study().run_chunk, study().plan.chunks())],
     )
     whole, other = (validate(model, data, **vars(scheme) | {"seed": seed}) for seed in (5, 6))
     combined = study().combine(apart)

@@ -1,0 +1,53 @@
+"""A study as a job. The core cuts it into chunks, which any worker can run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from olserve.context import Context
+from olserve.jobs.definition import Admission, FanOut, Job
+from olserve.storage.catalog import Draft
+from olserve.validations.packing import pack, unpack
+from olserve.validations.schemas import StudyRequest
+from olserve_core.progress import Progress
+from olserve_core.validation.study import Study, run
+
+_SMALL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Steps[R: StudyRequest, T]:
+    pin: Callable[[Context, R], list[str]]
+    """Replaces a request's references by ids, and returns those."""
+    make: Callable[[Context, R], Study[T]]
+    present: Callable[[Context, R, T], Draft]
+
+    def job(self, kind: str, request: type[R]) -> Job[R]:
+        return Job(kind, request, self.admit, FanOut(self.count_chunks, self.run_chunk, self.combine))
+
+    def admit(self, context: Context, request: R) -> Admission:
+        pinned = request.model_copy()
+        uses = self.pin(context, pinned)
+        return Admission(pinned, uses, self._study(context, pinned).plan.seconds < _SMALL_SECONDS)
+
+    def count_chunks(self, context: Context, request: R, progress: Progress) -> int:
+        """A study that is not worth spreading has none, and `combine` does all of it."""
+        plan = self._study(context, request).plan
+        return plan.n_chunks if plan.is_spread else 0
+
+    def run_chunk(self, context: Context, request: R, n_chunks: int, index: int, progress: Progress) -> bytes:
+        """The count is that with which the job began, which may have been under another release."""
+        study = self._study(context, request)
+        return pack(study.run_chunk(study.plan.chunks(n_chunks)[index], progress))
+
+    def combine(
+        self, context: Context, request: R, n_chunks: int, chunks: Sequence[bytes], progress: Progress
+    ) -> Draft:
+        study = self._study(context, request)
+        if not n_chunks:
+            return self.present(context, request, run(study, progress))
+        results = (unpack(each, study.chunk_type) for each in chunks)
+        return self.present(context, request, study.combine(results, progress))
+
+    def _study(self, context: Context, request: R) -> Study[T]:
+        request._study = request._study or self.make(context, request)
+        return request._study
