@@ -10,6 +10,7 @@ from importlib import import_module
 
 PARTS = (
     "fitting",
+    "shrinkage",
     "influence",
     "selection",
     "resampling",
