@@ -98,6 +98,8 @@ def _calibrated(model: Model, scope: Scope, progress: Progress) -> Model:
     design = scope.design
     linear = out_of_fold(Procedure(model.recipe, design.layout), scope, progress)
     response = design.response()
+    inverse = model.inverse.for_rows(design)
     with np.errstate(all="ignore"):
-        summary = replace(model.summary, metrics=measure(model.inverse(response), model.inverse(linear)))
-    return replace(model, summary=summary, calibration=Calibration.of(linear, response - linear))
+        summary = replace(model.summary, metrics=measure(inverse(response), inverse(linear)))
+    calibration = Calibration.of(linear, response - linear, design.weights)
+    return replace(model, summary=summary, calibration=calibration)

@@ -51,7 +51,7 @@ async def predict(request: Request, ref: Ref) -> Response:
     body = await request.body()
     if len(body) >= QUICK_BYTES:
         return await compute(request, partial(_answer_large, served, model, body), "predictions")
-    asked = decode_request(body, model.predictor.reader.inputs)
+    asked = decode_request(body, model.predictor.fields)
     fields = _fields_of(asked)
     if is_quick(model, asked, count_rows(fields)):
         return _answer(served, model, asked, fields)
@@ -66,7 +66,7 @@ def _fields_of(asked: PredictRequest) -> Fields:
 
 
 def _answer_large(served: Served, model: Model, body: bytes) -> Response:
-    asked = decode_request(body, model.predictor.reader.inputs)
+    asked = decode_request(body, model.predictor.fields)
     fields = _fields_of(asked)
     try:
         return _answer(served, model, asked, fields)

@@ -5,7 +5,7 @@ and the response, less any offsets, is last.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import chain, count, product
@@ -64,6 +64,8 @@ class TermColumns:
     """Its columns sum to 1, as the first factor's do in a model without an intercept."""
     penalties: tuple[range, ...] = ()
     """Blocks of the columns, each with a penalty of its own."""
+    shape: tuple[int, ...] = ()
+    """How many columns each variable has in it. The first varies fastest."""
 
     @property
     def label(self) -> str:
@@ -152,9 +154,10 @@ def inputs_of(terms: Sequence[TermColumns]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for term in terms for name in term.inputs))
 
 
-def predictor_layout(blueprint: Blueprint) -> Layout:
+def predictor_layout(blueprint: Blueprint, pinned: Collection[str] = ()) -> Layout:
     """The layout of a stored model, for rows that have no response."""
-    return lay_out(Compiler(LANGUAGE, blueprint.learned), blueprint.formula(), with_response=False)
+    compiler = Compiler(LANGUAGE, blueprint.learned)
+    return lay_out(compiler, blueprint.formula(), with_response=False, pinned=pinned)
 
 
 def probes_of(compiler: Compiler, node: Node) -> tuple[int, ...]:
@@ -162,9 +165,16 @@ def probes_of(compiler: Compiler, node: Node) -> tuple[int, ...]:
     return (value.probes or value.steps) if isinstance(value, Basis) else (value.step,)
 
 
-def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) -> Layout:
-    """Code the terms. A factor's levels are those known, or else those in the compiler's rows."""
+def lay_out(
+    compiler: Compiler, formula: Formula, with_response: bool = True, pinned: Collection[str] = ()
+) -> Layout:
+    """Code the terms. A factor's levels are those known, or else those in the compiler's rows.
+
+    A `pinned` factor is at its first level in every row, whatever the row holds.
+    """
     variables = {node.text: _variable(compiler, node) for node in formula.variables}
+    for text in pinned:
+        variables[text] = replace(variables[text], steps=(compiler.constant(0),))
     names = [INTERCEPT]
     terms = []
     n_coefficients = int(formula.intercept)
@@ -174,7 +184,8 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         if term.role != Role.FIXED:
             own[-1] = replace(own[-1], contrasts="treatment")
         parts = [_coded(compiler, variable, skip) for variable, skip in zip(own, skips)]
-        size = prod(len(variable.levels or variable.steps) - skip for variable, skip in parts)
+        shape = tuple(len(variable.levels or variable.steps) - skip for variable, skip in parts)
+        size = prod(shape)
         columns = range(len(names), len(names) + size)
         if term.role == Role.FIXED:
             if (n_coefficients := n_coefficients + size) > MAX_COEFFICIENTS:
@@ -189,7 +200,7 @@ def lay_out(compiler: Compiler, formula: Formula, with_response: bool = True) ->
         is_factor = all(variable.levels is not None for variable in own)
         spans_constant = is_factor and not any(skips) and term.role == Role.FIXED
         penalties = _penalties(term, own, columns)
-        terms.append(TermColumns(term, columns, inputs, is_factor, spans_constant, penalties))
+        terms.append(TermColumns(term, columns, inputs, is_factor, spans_constant, penalties, shape))
     response = compiler.number(formula.response)
     checked = [step for variable in variables.values() for step in (*variable.steps, *variable.probes)]
     offset = None

@@ -1,7 +1,7 @@
 """From the model's scale back to the units of the response column."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from olserve_core.design import Design, Layout
 from olserve_core.design.arguments import constant_of
 from olserve_core.design.bases import recurrence
 from olserve_core.design.blueprint import Learned
+from olserve_core.design.expressions import Expressions
 from olserve_core.formula import Call, Chain, Name, Node
+from olserve_core.table import Table
 
 _NODES = 12
 _MOST_POINTS = 1 << 16
@@ -17,6 +19,9 @@ _MOST_POINTS = 1 << 16
 _Undo = Callable[[np.ndarray], np.ndarray]
 _Step = tuple[_Undo, bool]
 """A function's inverse, and whether the function's values are never negative."""
+
+_PER_UNIT: _Step = (np.positive, False)
+"""Stands for multiplying by each row's divisor, until `Inverse.given` says what that is."""
 
 _INVERSES: dict[str, _Step] = {
     "log": (np.exp, False),
@@ -32,10 +37,27 @@ _INVERSES: dict[str, _Step] = {
 
 @dataclass(frozen=True)
 class Inverse:
-    """Undoes a monotone transform of one column. With no steps it changes nothing."""
+    """Undoes a monotone transform of one column. With no steps it changes nothing.
+
+    A response such as `log(price / area)` has a `divisor`: the product of some expressions of other columns.
+    """
 
     column: str | None = None
     steps: tuple[_Step, ...] = ()
+    divisor: Expressions | None = None
+
+    def given(self, divisors: np.ndarray | float | None) -> Inverse:
+        """For rows with these divisors, which lie along the last axis of what is to be undone."""
+        if divisors is None:
+            return self
+        scaling: _Step = (lambda v: v * divisors, False)
+        return replace(self, steps=tuple(scaling if step is _PER_UNIT else step for step in self.steps))
+
+    def divisors(self, table: Table, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.divisor is None else self.divisor.on(table, rows).prod(axis=0)
+
+    def for_rows(self, design: Design) -> Inverse:
+        return self.given(self.divisors(design.source.table, design.rows))
 
     def __call__(self, linear: np.ndarray, clamp: bool = True) -> np.ndarray:
         """`clamp` moves a value that the transform cannot take to the nearest that it can."""
@@ -74,10 +96,17 @@ class ResidualLaw:
 def inverse_of(layout: Layout) -> Inverse:
     """The inverse that the response's form allows. It has no column if there is none."""
     steps: list[_Step] = []
+    divisors: list[Node] = []
+    learned = layout.blueprint.learned
     node: Node | None = layout.formula.response
     while node is not None and not isinstance(node, Name):
-        node = _peel(node, layout.blueprint.learned, steps)
-    return Inverse() if node is None else Inverse(node.name, tuple(steps))
+        if not divisors and (ratio := _split_ratio(node)):
+            node, divisors = ratio
+            steps.append(_PER_UNIT)
+        node = _peel(node, learned, steps)
+    if node is None or any(node.name in divisor.columns for divisor in divisors):
+        return Inverse()
+    return Inverse(node.name, tuple(steps), Expressions.of(divisors, learned) if divisors else None)
 
 
 def proven_inverse(design: Design) -> Inverse:
@@ -87,8 +116,20 @@ def proven_inverse(design: Design) -> Inverse:
         return inverse
     actual = design.source.table[inverse.column].values[design.rows]
     with np.errstate(all="ignore"):
-        holds = np.allclose(inverse(design.response()), actual, rtol=1e-6, atol=1e-9 * np.abs(actual).max())
+        undone = inverse.for_rows(design)(design.response())
+        holds = np.allclose(undone, actual, rtol=1e-6, atol=1e-9 * np.abs(actual).max())
     return inverse if holds else Inverse()
+
+
+def _split_ratio(node: Node) -> tuple[Chain, list[Node]] | None:
+    """A product without its divisors that read columns, and those divisors."""
+    if not isinstance(node, Chain):
+        return None
+    divisors = [operand for operator, operand in node.rest if operator == "/" and operand.columns]
+    rest = tuple((operator, operand) for operator, operand in node.rest if operand not in divisors)
+    has_numerator = node.first.columns or any(operand.columns for _, operand in rest)
+    is_product = all(operator in "*/" for operator, _ in rest)
+    return (replace(node, rest=rest), divisors) if divisors and has_numerator and is_product else None
 
 
 def _peel(node: Node, learned: Learned, steps: list[_Step]) -> Node | None:

@@ -102,9 +102,12 @@ def actual_responses(model: Model, table: Table) -> np.ndarray:
             raise InputError(
                 "wrong_type", table[name].reading.refusal or f"The response '{name}' must hold numbers."
             )
-    if model.inverse.column is not None:
+    if model.inverse.column is not None and not model.inverse.divisor:
         return table[model.inverse.column].values
-    return evaluate_expression(model.layout.formula.response, table, model.blueprint.learned).values
+    written = evaluate_expression(model.layout.formula.response, table, model.blueprint.learned).values
+    if model.inverse.column is None:
+        return written
+    return np.where(np.isfinite(written), table[model.inverse.column].values, np.nan)
 
 
 def _warnings(
@@ -122,6 +125,9 @@ def _warnings(
         yield Notice(
             "out_of_range", f"{notes['out_of_range']:,} rows lie outside the training range. See drift."
         )
+    if notes["outside_where"]:
+        message = f"Some rows are not of the kind that the model was fitted on: {model.recipe.where}."
+        yield Notice("outside_where", f"{message} To leave them out, send that as where.")
     if model.inverse.column and (aside := set_aside(model.inverse.column, whole, rows)).n:
         yield Notice(
             "placeholders_scored",

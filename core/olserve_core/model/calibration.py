@@ -21,18 +21,30 @@ class Calibration:
     GRID: ClassVar[int] = len(_SCORES)
     centres: np.ndarray
     quantiles: np.ndarray
+    unit_weight: Calibration | None = None
+    """Of a weighted fit: the same for each residual times the root of its weight."""
 
     @classmethod
-    def of(cls, predicted: np.ndarray, residuals: np.ndarray) -> Calibration:
+    def of(
+        cls, predicted: np.ndarray, residuals: np.ndarray, weights: np.ndarray | None = None
+    ) -> Calibration:
         n_bands = int(np.clip(len(predicted) // _BAND_ROWS, 1, _MOST_BANDS))
         bands = np.array_split(np.argsort(predicted), n_bands)
         centres = np.array([np.median(predicted[band]) for band in bands])
-        return cls(centres, np.array([_quantiles(residuals[band]) for band in bands]))
+        unit_weight = None if weights is None else cls.of(predicted, residuals * np.sqrt(weights))
+        return cls(centres, np.array([_quantiles(residuals[band]) for band in bands]), unit_weight)
 
-    def margins(self, linear: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """What to add to predictions for their lower and upper bounds."""
+    def margins(
+        self, linear: np.ndarray, level: float, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
+        """What to add to predictions for their lower and upper bounds. A weight of NaN is unknown."""
         lower, upper = self._at_level(level)
-        return np.interp(linear, self.centres, lower), np.interp(linear, self.centres, upper)
+        margins = np.interp(linear, self.centres, lower), np.interp(linear, self.centres, upper)
+        if weights is None or self.unit_weight is None:
+            return margins
+        with np.errstate(all="ignore"):
+            own = self.unit_weight.margins(linear, level) / np.sqrt(weights)
+        return np.where(np.isnan(weights), margins, own)
 
     @cached_property
     def _at_level(self) -> Callable[[float], np.ndarray]:

@@ -58,7 +58,8 @@ def _check(model: FittedModel) -> None:
     shapes: list[tuple[np.ndarray, tuple[int, ...]]] = []
     if law := model.residual_law:
         shapes += [(law.nodes, (law.weights.size,)), (law.weights, (law.nodes.size,))]
-    if bands := model.calibration:
+    _ = model.conditions, model.weight  # compiling them fails if they lack something
+    for bands in filter(None, (model.calibration, model.calibration and model.calibration.unit_weight)):
         shapes += [
             (bands.centres, (len(bands.quantiles),)),
             (bands.quantiles, (bands.centres.size, bands.GRID)),

@@ -9,12 +9,14 @@ import numpy as np
 lazy import pandas as pd
 
 from olserve_core.design import Blueprint, Design, Dropped, Layout, prepare
+from olserve_core.design.blueprint import Learned
+from olserve_core.design.expressions import Expressions, conditions_in, weight_in
 from olserve_core.design.layout import predictor_layout
 from olserve_core.design.response import Inverse, ResidualLaw, inverse_of, proven_inverse
 from olserve_core.design.rows import spread_over
 from olserve_core.errors import Notice
 from olserve_core.estimators import Estimator, Fit, estimator_for
-from olserve_core.formula import Role
+from olserve_core.formula import Node, Role
 from olserve_core.model.calibration import Calibration
 from olserve_core.model.summary import FitStatistics, Summary, summarise
 from olserve_core.moments.coordinates import Coordinates
@@ -42,6 +44,8 @@ class FittedModel:
     mean_offset: float = 0.0
     level_counts: dict[str, np.ndarray] = field(default_factory=dict)
     """The rows in each level of each random or absorbed factor."""
+    extras: Learned | None = None
+    """What `conditions` and `weight` need. A model stored in format 1 has neither."""
 
     @classmethod
     def of(
@@ -61,6 +65,7 @@ class FittedModel:
         summary = summarise(design, dropped, fit, formula, recipe.level, warnings, inverse)
         mean_offset = float(np.mean(design.offsets()))
         columns = design.source.table.names
+        conditions, weight = _extra_nodes(recipe, design.layout, inverse, columns)
         return cls(
             recipe,
             summary,
@@ -71,6 +76,7 @@ class FittedModel:
             law,
             mean_offset=mean_offset,
             level_counts=_level_counts(design, fit),
+            extras=Expressions.of([*conditions, *weight], Learned(), design.source.table).learned,
         )
 
     @cached_property
@@ -86,6 +92,18 @@ class FittedModel:
         """From the model's scale to that of `value`. It has no column if that is not a column's own."""
         inverse = inverse_of(self.layout)
         return inverse if self.residual_law or not inverse.steps else Inverse()
+
+    @cached_property
+    def conditions(self) -> Expressions | None:
+        """The parts of `where` that a row to be priced can be checked against."""
+        return self._compiled(_extra_nodes(self.recipe, self.layout, self.inverse, self.dataset_columns)[0])
+
+    @cached_property
+    def weight(self) -> Expressions | None:
+        return self._compiled(_extra_nodes(self.recipe, self.layout, self.inverse, self.dataset_columns)[1])
+
+    def _compiled(self, nodes: list[Node]) -> Expressions | None:
+        return Expressions.of(nodes, self.extras) if nodes and self.extras else None
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -122,6 +140,14 @@ class FittedModel:
         if recipe.selection:  # its rows are complete in the whole scope
             return recipe.prepare(data, known)[0].with_terms(own.terms)
         return prepare(own, data, recipe.where, recipe.weights, recipe.group, known)[0]
+
+
+def _extra_nodes(
+    recipe: Recipe, layout: Layout, inverse: Inverse, columns: tuple[str, ...]
+) -> tuple[list[Node], list[Node]]:
+    """The conditions and the weight that do not need the response."""
+    unknowable = [inverse.column] if inverse.column else layout.formula.response.columns
+    return conditions_in(recipe.where, columns, unknowable), weight_in(recipe.weights, columns, unknowable)
 
 
 def _level_counts(design: Design, fit: Fit) -> dict[str, np.ndarray]:

@@ -63,6 +63,11 @@ class LevelSums:
             len(columns), np.searchsorted(columns, self.columns[kept]), self.dense[:, kept], coded
         )
 
+    def combine_columns(self, basis: sparse.csr_array) -> LevelSums:
+        """C @ basis, for a basis that mixes no dense column with a coded one."""
+        dense = self.dense @ basis[self.columns][:, self.columns]
+        return replace(self, dense=dense, coded=None if self.coded is None else self.coded @ basis)
+
     def has_shape(self, n_levels: int, width: int) -> bool:
         columns = self.columns
         named = columns.ndim == 1 and columns.dtype.kind == "i" and ((columns >= 0) & (columns < width)).all()

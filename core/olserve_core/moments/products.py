@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from olserve_core.moments.double_double import add
 from olserve_core.moments.levels import Elimination, Levels
@@ -141,6 +142,15 @@ class Moments:
             own = range(start, start + len(self.wide))
             levels = replace(self._levels, columns=own, sums=self._levels.sums.take(kept))
         return Moments(self._hi[cells], lo, levels, self.shift[columns], self.norms[columns], self.n)
+
+    def combine_columns(self, basis: sparse.csr_array) -> Moments:
+        """Those of a design whose narrow columns are these times a square `basis`, in plain floats."""
+        shift, norms = self.shift.copy(), self.norms.copy()
+        narrow = narrow_columns(len(shift), self.wide)
+        shift[narrow] = shift[narrow] @ basis
+        norms[narrow] = np.square(np.sqrt(norms[narrow]) @ abs(basis))
+        levels = self._levels and replace(self._levels, sums=self._levels.sums.combine_columns(basis))
+        return Moments(np.ascontiguousarray(basis.T @ self._hi @ basis), None, levels, shift, norms, self.n)
 
     def __add__(self, other: Moments) -> Moments:
         return self._plus(other, 1, self.norms + other.norms)

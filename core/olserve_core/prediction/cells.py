@@ -11,8 +11,9 @@ from math import inf, nan
 import msgspec
 import numpy as np
 
-from olserve_core.design import Input, Layout
+from olserve_core.design import Input
 from olserve_core.design.factors import label_of
+from olserve_core.design.program import Program
 from olserve_core.design.text import answer
 from olserve_core.errors import InputError
 from olserve_core.limits import MAX_MAGNITUDE
@@ -39,6 +40,8 @@ class Cells:
     feeds: np.ndarray
     raw: Callable[[int, str], object]
     fields: Callable[[int], Collection[str]]
+    read_by: Callable[[Reader], Cells]
+    """The same rows, for another program."""
 
 
 class FieldReader(dict[str, float]):
@@ -133,9 +136,10 @@ def require_same_unit(name: str, column: Column, known: Input) -> None:
 class Reader:
     """Takes rows, columns or a table, and matches fields by name."""
 
-    def __init__(self, layout: Layout) -> None:
-        feeds, self._inputs = layout.program.feeds, layout.blueprint.learned.inputs
-        self.inputs = layout.inputs
+    def __init__(self, program: Program, inputs: Mapping[str, Input]) -> None:
+        feeds = program.feeds
+        self._inputs = inputs
+        self.inputs = tuple(dict.fromkeys(feed.column for feed in feeds))
         self._names = [feed.column for feed in feeds if not feed.test]
         self._fields = [
             (field.plain, field) for field in (FieldReader(self._inputs[name]) for name in self._names)
@@ -151,11 +155,18 @@ class Reader:
         else:
             size = max(_CACHED_CELLS // (len(self.inputs) or 1), 256)
             feeds = np.concatenate([self._some(rows[at : at + size]) for at in range(0, len(rows), size)])
-        return Cells(feeds, lambda row, name: rows[row].get(name), rows.__getitem__)
+        return Cells(
+            feeds, lambda row, name: rows[row].get(name), rows.__getitem__, lambda other: other.rows(rows)
+        )
 
     def fields(self, n: int, values: _Values, as_sent: Callable[[int], Mapping[str, object]]) -> Cells:
         """Rows in any form that gives a field's `values`, with `ABSENT` where it is absent."""
-        return Cells(self._by_column(n, values), lambda row, name: as_sent(row).get(name), as_sent)
+        return Cells(
+            self._by_column(n, values),
+            lambda row, name: as_sent(row).get(name),
+            as_sent,
+            lambda other: other.fields(n, values, as_sent),
+        )
 
     def columns(self, columns: Mapping[str, Sequence[object]]) -> Cells:
         lengths = {name: len(values) for name, values in columns.items()}
@@ -170,7 +181,12 @@ class Reader:
         def values(name: str) -> Sequence[object]:
             return columns.get(name) or [ABSENT] * n
 
-        return Cells(self._by_column(n, values), lambda row, name: columns[name][row], lambda row: columns)
+        return Cells(
+            self._by_column(n, values),
+            lambda row, name: columns[name][row],
+            lambda row: columns,
+            lambda other: other.columns(columns),
+        )
 
     def table(self, data: Data) -> Cells:
         table = as_table(data)
@@ -185,7 +201,10 @@ class Reader:
             answers = _converted(table[name], partial(self._answer, name)) if name in table else ABSENT
             feeds[:, start : start + len(tests)], start = answers, start + len(tests)
         return Cells(
-            np.ascontiguousarray(feeds), lambda row, name: _cell(table[name], row), lambda row: table.names
+            np.ascontiguousarray(feeds),
+            lambda row, name: _cell(table[name], row),
+            lambda row: table.names,
+            lambda other: other.table(table),
         )
 
     def _some(self, rows: Sequence[Mapping[str, object]]) -> np.ndarray:

@@ -139,7 +139,7 @@ def _entangled(model: Model) -> set[str]:
 def _strongest(model: Model, domains: tuple[Domain, ...]) -> list[Domain]:
     """Every curve costs a prediction as wide as the model, so the inputs with the least to show get none."""
     sizes = np.abs(model.estimate.coefficients) * model.estimate.moments.spreads
-    strength = dict.fromkeys(model.layout.inputs, 0.0)
+    strength = {domain.column: 0.0 for domain in domains}
     for term in model.layout.terms:
         for name in term.inputs:
             strength[name] += sizes[term.columns].sum()

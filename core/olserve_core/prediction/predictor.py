@@ -4,11 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from olserve_core.design import TermColumns
+from olserve_core.design import Layout, TermColumns
 from olserve_core.design.factors import label_of
+from olserve_core.design.layout import predictor_layout
+from olserve_core.design.response import Inverse
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.estimators import Fit
 from olserve_core.estimators.estimator import Terms
+from olserve_core.estimators.pooling import Pooling, pooled_factors
 from olserve_core.formula import Role
 from olserve_core.model import FittedModel
 from olserve_core.model.summary import t_quantile, variance_components
@@ -16,7 +19,8 @@ from olserve_core.moments import solve
 from olserve_core.prediction import scorer as flags
 from olserve_core.prediction.cells import Cells, Reader
 from olserve_core.prediction.explanation import explain
-from olserve_core.prediction.results import Options, Predictions
+from olserve_core.prediction.extras import Extras
+from olserve_core.prediction.results import Explanation, Options, Predictions
 from olserve_core.prediction.scorer import FLAGS, LINEAR, LOWER, UPPER, Scorer
 from olserve_core.prediction.unknowns import Gap, Inspector
 
@@ -43,17 +47,17 @@ _NO_VALUE = Notice(
 
 class Predictor:
     def __init__(self, model: FittedModel) -> None:
-        self.reader = Reader(model.layout)
+        self.reader = Reader(model.layout.program, model.blueprint.learned.inputs)
+        self._extras = Extras(model)
+        self.fields = tuple(dict.fromkeys((*self.reader.inputs, *self._extras.inputs)))
+        """All that is read of a row."""
         self._model = model
         self._layout = model.layout
         self._inverse = model.inverse
         self._inspector = Inspector(model.layout, model.dataset_columns)
-        self._full = self._scorer(model.layout.terms, model.estimate)
+        self._full = self._scorer(model.layout, model.layout.terms, model.estimate)
         self.n_inputs = len(self._full.inputs)
         self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
-        weight = model.estimate.moments.total_weight / model.fit.n_obs
-        message = f"The interval is for a row of weight 1, and the mean weight in training was {weight:.3g}."
-        self._odd_weights = None if 0.25 < weight < 4 else Notice("unit_weight", message)
         self._default_unknown = "reduce" if model.recipe.automatic else "error"
 
     def reduces(self, options: Options) -> bool:
@@ -66,48 +70,69 @@ class Predictor:
         if options.interval == "calibrated" and self._model.calibration is None:
             message = 'This model has no calibrated intervals. Fit it again with "calibrate": true.'
             raise InputError("not_calibrated", message)
-        out, n_flagged = self._score(self._full, cells.feeds, options)
-        result = Predictions(out[LINEAR])
+        errors: dict[int, Notice] = {}
+        is_for_a_row = options.interval in ("prediction", "calibrated")
+        weights = self._extras.weights(cells, errors) if is_for_a_row else None
+        out, n_flagged = self._score(self._full, cells.feeds, options, weights)
+        result = Predictions(out[LINEAR], errors=errors)
+        divisors = self._extras.divisors(cells, result)
         if options.interval != "none":
             result.lower, result.upper = out[LOWER], out[UPPER]
         spread: float | np.ndarray = 1.0
-        if n_flagged or options.explain:
-            spread = self._review(cells, options, out, result, most_fits)
-        if options.interval == "prediction" and self._odd_weights:
-            for row in range(len(cells.feeds)):
-                result.warnings.setdefault(row, []).append(self._odd_weights)
+        if n_flagged or options.explain or errors:
+            spread = self._review(cells, options, out, result, most_fits, weights, divisors)
+        self._extras.warn_outside_where(cells, result)
+        if options.interval == "prediction":
+            self._extras.warn_unit_weight(weights, result)
         if self._inverse.steps:
-            self._to_units(out, spread, result)
-        elif result.upper is not None and n_flagged:
+            self._to_units(out, spread, divisors, result)
+        elif result.upper is not None and (n_flagged or weights is not None):
             self._note_undefined(out, result)
         return result
 
-    def _score(self, scorer: Scorer, feeds: np.ndarray, options: Options) -> tuple[np.ndarray, int]:
+    def _score(
+        self, scorer: Scorer, feeds: np.ndarray, options: Options, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, int]:
         if options.interval in ("confidence", "prediction"):
             multiple = float(_t_quantile(options.level, scorer.fit.df_test))
-            if options.interval == "prediction":
+            if options.interval == "prediction" and weights is None:
                 return scorer.score(feeds, multiple, scorer.sigma**2)
+            if weights is not None:
+                out, n_flagged = scorer.score(feeds, multiple, 0.0)
+                with np.errstate(all="ignore"):
+                    noise = multiple * scorer.sigma / np.sqrt(np.where(np.isnan(weights), 1, weights))
+                    out[LOWER:FLAGS] = out[LINEAR] + np.hypot(out[UPPER] - out[LINEAR], noise) * [[-1], [1]]
+                return out, n_flagged
             return scorer.score(feeds, np.nan if scorer.fit.is_biased else multiple, 0.0)
         out, n_flagged = scorer.score(feeds, 0.0, 0.0)
         if options.interval == "calibrated" and self._model.calibration:
-            margins = self._model.calibration.margins(out[LINEAR], options.level)
+            margins = self._model.calibration.margins(out[LINEAR], options.level, weights)
             out[LOWER:FLAGS] = out[LINEAR] + (
                 margins if scorer is self._full else np.multiply(margins, self._widening(scorer))
             )
         return out, n_flagged
 
     def _review(
-        self, cells: Cells, options: Options, out: np.ndarray, result: Predictions, most_fits: int | None
+        self,
+        cells: Cells,
+        options: Options,
+        out: np.ndarray,
+        result: Predictions,
+        most_fits: int | None,
+        weights: np.ndarray | None,
+        divisors: np.ndarray | None,
     ) -> np.ndarray:
         """Reduce or fail the rows with unknown fields, warn and explain. Gives each row's `_widening`."""
         spread, unknown = np.ones(len(cells.feeds)), out[FLAGS].astype(np.int8) & flags.UNKNOWN > 0
         reducing = self.reduces(options)
         groups = self._inspector.group(cells.feeds, unknown.nonzero()[0], most_fits if reducing else None)
-        self._annotate(self._full, (~unknown).nonzero()[0], cells, options, out, result)
+        self._annotate(self._full, (~unknown).nonzero()[0], cells, options, out, result, divisors)
         for gap, rows in groups:
             lost = frozenset(term.label for term in self._layout.terms if gap.loses(term))
             has_offsets = gap.lost.isdisjoint(offset.text for offset in self._layout.formula.offsets)
-            scorer = self._reduced(lost) if gap.reducible and has_offsets and (reducing or not lost) else None
+            scorer = None
+            if gap.reducible and has_offsets and (reducing or not lost):
+                scorer = self._reduced(lost, pooled_factors(self._layout, gap.lost) and gap.lost)
             advice = (
                 ""
                 if scorer or not (gap.reducible and has_offsets)
@@ -119,19 +144,21 @@ class Predictor:
                 if scorer is None or self._inspector.has_misspelling(gap, cells, row):
                     result.errors[row] = self._inspector.error(gap, cells, row, advice)
             if scorer is not None and (rows := [row for row in rows if row not in result.errors]):
-                out[:, rows], spread[rows] = self._score_gap(scorer, gap, cells.feeds[rows], options)
+                own = None if weights is None else weights[rows]
+                out[:, rows], spread[rows] = self._score_gap(scorer, gap, cells.feeds[rows], options, own)
                 notice = Notice("reduced", f"Priced by the fit without {gap.in_brief()}.")
-                result.warnings.update((row, [notice]) for row in rows)
-                self._annotate(scorer, np.array(rows), cells, options, out, result)
+                for row in rows:
+                    result.warnings.setdefault(row, []).append(notice)
+                self._annotate(scorer, np.array(rows), cells, options, out, result, divisors)
         if result.errors:
             out[:, list(result.errors)] = np.nan
         return spread
 
     def _score_gap(
-        self, scorer: Scorer, gap: Gap, feeds: np.ndarray, options: Options
+        self, scorer: Scorer, gap: Gap, feeds: np.ndarray, options: Options, weights: np.ndarray | None
     ) -> tuple[np.ndarray, float | np.ndarray]:
         """Also gives the rows' `_widening`. An unseen level of a random factor adds its variance."""
-        out, _ = self._score(scorer, feeds, options)
+        out, _ = self._score(scorer, feeds, options, weights)
         pooled = [term for term in scorer.terms if term.role == Role.RANDOM and term.term.key & gap.unseen]
         if not pooled:
             return out, self._widening(scorer)
@@ -164,6 +191,7 @@ class Predictor:
         options: Options,
         out: np.ndarray,
         result: Predictions,
+        divisors: np.ndarray | None,
     ) -> None:
         flagged = rows[out[FLAGS, rows] > 0]
         for row, bits in zip(flagged.tolist(), out[FLAGS, flagged].astype(int).tolist()):
@@ -178,7 +206,15 @@ class Predictor:
                 if bits & bit
             ]
         if options.explain and len(rows):
-            result.explanations.update(zip(rows.tolist(), explain(scorer, self._inverse, cells.feeds[rows])))
+            own = None if divisors is None else divisors[rows]
+            result.explanations.update(zip(rows.tolist(), self._explain(scorer, cells.feeds[rows], own)))
+
+    def _explain(self, scorer: Scorer, feeds: np.ndarray, divisors: np.ndarray | None) -> list[Explanation]:
+        """Where the response has a divisor, the base is the value of an average row that has this row's."""
+        if divisors is None:
+            return explain(scorer, self._inverse, feeds)
+        inverses = (Inverse() if np.isnan(each) else self._inverse.given(each) for each in divisors.tolist())
+        return [explain(scorer, inverse, row[None])[0] for inverse, row in zip(inverses, feeds)]
 
     def _out_of_range(self, scorer: Scorer, feeds: np.ndarray) -> Notice:
         parts = []
@@ -191,14 +227,20 @@ class Predictor:
             parts.append(f"{name} is {value} (training had {low} to {high})")
         return Notice("out_of_range", f"Outside the training range: {listing(parts)}.")
 
-    def _to_units(self, out: np.ndarray, spread: float | np.ndarray, result: Predictions) -> None:
+    def _to_units(
+        self, out: np.ndarray, spread: float | np.ndarray, divisors: np.ndarray | None, result: Predictions
+    ) -> None:
+        """A row that has no divisor stays on the model's scale."""
         law, linear = self._model.residual_law, out[LINEAR]
+        inverse = self._inverse.given(divisors)
         assert law is not None
         with np.errstate(all="ignore"):
-            units = self._inverse(out[:FLAGS])
-            result.mean = law.weights @ self._inverse(linear + law.nodes[:, None] * spread, clamp=False)
-            if self._inverse.bounded:
-                units[LINEAR, units[LINEAR] != self._inverse(linear, clamp=False)] = np.nan
+            units = inverse(out[:FLAGS])
+            result.mean = law.weights @ inverse(linear + law.nodes[:, None] * spread, clamp=False)
+            if inverse.bounded:
+                units[LINEAR, units[LINEAR] != inverse(linear, clamp=False)] = np.nan
+        if divisors is not None:
+            units = np.where(np.isnan(divisors), out[:FLAGS], units)
         result.value, result.linear = units[LINEAR], linear
         if result.upper is not None:
             result.lower, result.upper = (
@@ -222,18 +264,29 @@ class Predictor:
         """How much wider a reduced fit's residuals are than the full fit's."""
         return scorer.sigma / self._full.sigma if self._full.sigma > 0 else 1.0
 
-    def _reduce(self, lost: frozenset[str]) -> Scorer | None:
-        """The fit without the terms of some labels, if it keeps enough."""
-        terms = [term for term in self._layout.terms if term.label not in lost]
-        if not (lost and terms):
-            return None if lost else self._full
-        full = self._model.estimate
-        fit = self._model.estimator.reduce(full, terms)
+    def _reduce(self, lost: frozenset[str], pooled: frozenset[str]) -> Scorer | None:
+        """The fit without the terms of some labels, if it keeps enough.
+
+        It keeps what their interactions hold apart from the `pooled` variables.
+        """
+        if not lost:
+            return self._full
+        layout = self._layout
+        terms = [term for term in layout.terms if term.label not in lost]
+        full = start = self._model.estimate
+        if pooled:
+            pooling = Pooling.of(layout, pooled)
+            start = pooling.rewritten(full)
+            terms = sorted([*terms, *pooling.terms], key=lambda term: term.columns.start)
+            layout = predictor_layout(layout.blueprint, pooled_factors(layout, pooled))
+        if not terms:
+            return None
+        fit = self._model.estimator.reduce(start, terms)
         total = solve(full.moments, self._layout.columns_of([])).rss
         enough = total - fit.squares_left >= LEAST_EXPLAINED_SHARE * (total - full.squares_left)
-        return self._scorer(terms, fit) if enough else None
+        return self._scorer(layout, terms, fit) if enough else None
 
-    def _scorer(self, terms: Terms, fit: Fit) -> Scorer:
+    def _scorer(self, layout: Layout, terms: Terms, fit: Fit) -> Scorer:
         response = self._layout.blueprint.learned.inputs.get(self._inverse.column or "")
         positive = response is not None and not self._inverse.steps and (response.low or 0) > 0
-        return Scorer(self._model, terms, fit, 0 if positive else -np.inf)
+        return Scorer(self._model, layout, terms, fit, 0 if positive else -np.inf)

@@ -2,6 +2,7 @@
 
 from olserve_core.design import Input, Layout
 from olserve_core.design.factors import FACTOR_FUNCTIONS, label_of
+from olserve_core.design.response import inverse_of
 from olserve_core.formula import Call, Name
 from olserve_core.formula.syntax import walk
 
@@ -10,12 +11,14 @@ Json = dict[str, object]
 
 def input_schema(layout: Layout) -> Json:
     """`minimum` and `maximum` are the training range. A row beyond them is priced, with a warning."""
-    properties = {name: _property(layout, name) for name in layout.inputs}
+    divisor = inverse_of(layout).divisor
+    names = (*layout.inputs, *(divisor.learned.inputs if divisor else ()))
+    properties = {name: _property(layout, name) for name in names}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
         "properties": properties,
-        "required": list(properties),
+        "required": list(layout.inputs),
         "examples": [{name: schema["examples"][0] for name, schema in properties.items()}],  # type: ignore[index]
     }
 

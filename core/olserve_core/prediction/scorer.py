@@ -51,9 +51,9 @@ class Scorer:
     It has rows for the narrow columns only. A wide factor's part of the product is added from the roots.
     """
 
-    def __init__(self, model: FittedModel, terms: Terms, fit: Fit, floor: float) -> None:
+    def __init__(self, model: FittedModel, layout: Layout, terms: Terms, fit: Fit, floor: float) -> None:
         """A value under `floor`, on the model's scale, is flagged as negative."""
-        layout, leverage_limit = model.layout, model.leverage_limit
+        leverage_limit = model.leverage_limit
         self.fit = fit
         self.terms = terms
         self._offset = layout.offset

@@ -44,6 +44,7 @@ class Subject:
         design = design if self.has_all_rows else design.take(np.searchsorted(design.rows, rows))
         self.scope = Scope(design, in_memory)
         table, name = design.source.table, model.inverse.column
+        self._divisors = model.inverse.divisors(table, design.rows)
         self.column = name if name and table[name].type != "text" else None
         if self.column is None:
             self.actual = self._to_units(design.response())
@@ -95,7 +96,7 @@ class Subject:
         """The bootstrap scores a fit on all the rows, though it records only those that it left out."""
         result = predict(refit, None if scheme.scores_training else test)
         held_out = test if scheme.scores_training else slice(None)
-        values = self._to_units(result.linear)
+        values = self._to_units(result.linear, slice(None) if scheme.scores_training else test)
         scored = self.actual[test], values[held_out]
         n_reduced = 0
         tally.record(test, *scored, fold)
@@ -125,11 +126,12 @@ class Subject:
             tally.sizes[:, 2] = result.reduced
         return tally
 
-    def _to_units(self, linear: np.ndarray) -> np.ndarray:
+    def _to_units(self, linear: np.ndarray, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
         if not self.model.inverse.steps:
             return linear
+        divisors = None if self._divisors is None else self._divisors[positions]
         with np.errstate(all="ignore"):
-            return self.model.inverse(linear)
+            return self.model.inverse.given(divisors)(linear)
 
 
 class Resampling:

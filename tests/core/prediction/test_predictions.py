@@ -129,7 +129,7 @@ def test_the_mean_is_duan_s_smearing_over_all_residuals(response, undo):
     assert ((result.lower < result.value) & (result.value < result.upper)).all()
 
 
-@pytest.mark.parametrize("response", ["I(price / area)", "abs(price)", "I((price - 150)^2)"])
+@pytest.mark.parametrize("response", ["I(price - area)", "abs(price)", "I((price - 150)^2)"])
 def test_a_response_with_no_inverse_is_predicted_as_it_is_and_says_so(response):
     model = fit(f"{response} ~ beds", flats())
 
