@@ -31,14 +31,15 @@ def run() -> Iterator[Row]:
                 if SHARED.is_dir():
                     yield _antwerp_flow(server)
                 long = _write_csv(Path(folder, "long.csv"), 10**6, 20)
-                for path, digits in ((short, "4 decimals"), (long, "17 digits")):
+                for path, digits, target in ((short, "4 decimals", 1.5), (long, "17 digits", 1)):
                     work = f"CSV to a stored model, 1M × 20, {digits}"
-                    yield _file_to_model(server, path, work, pd.read_csv, target=2)
+                    yield _file_to_model(server, path, work, pd.read_csv, target)
                 yield from _other_formats(server, short)
         if installed("program:wrk"):
             yield _latency_during_uploads(short)
         yield _memory(short, "1M × 20")
         yield _memory(_write_notes(Path(folder, "notes.csv")), "2M rows of distinct text")
+        yield _memory(_write_sales(Path(folder, "sales.csv")), "2M distinct times and amounts")
         yield _memory(_write_csv(Path(folder, "tall.csv"), 10**7, 20, decimals=4), "10M × 20")
         yield _memory(_write_csv(Path(folder, "wide.csv"), 5000, 10_000, decimals=4), "5,000 × 10,000")
 
@@ -57,6 +58,14 @@ def _write_notes(path: Path) -> Path:
     numbers = np.random.default_rng(0).integers(2**40, size=2 * 10**6).tolist()
     notes = [f"Flat {number:x} is near the park, with a long view of the river" for number in numbers]
     pyarrow.csv.write_csv(pa.table({"note": notes, "y": numbers}), path)
+    return path
+
+
+def _write_sales(path: Path) -> Path:
+    random = np.random.default_rng(0)
+    times = pa.array(random.integers(10**9, 2 * 10**9, size=2 * 10**6), pa.timestamp("s"))
+    amounts = [f"${cents / 100:,.2f}" for cents in random.integers(10**8, size=len(times)).tolist()]
+    pyarrow.csv.write_csv(pa.table({"sold": times, "price": amounts}), path)
     return path
 
 
@@ -111,11 +120,11 @@ def _other_formats(server: Server, csv: Path) -> Iterator[Row]:
     yield _file_to_model(server, path, "JSON to a stored model, 100k × 20", pd.read_json)
     frame[:100_000].to_json(path, orient="records", lines=True)
     read_lines = partial(pd.read_json, lines=True, engine="pyarrow")
-    yield _file_to_model(server, path, "JSON Lines to a stored model, 100k × 20", read_lines)
+    yield _file_to_model(server, path, "JSON Lines to a stored model, 100k × 20", read_lines, 1)
     if installed("openpyxl"):
         frame[:20_000].to_excel(path := path.with_suffix(".xlsx"), index=False)
         read_sheet = partial(pd.read_excel, engine="calamine")
-        yield _file_to_model(server, path, "xlsx to a stored model, 20k × 20", read_sheet)
+        yield _file_to_model(server, path, "xlsx to a stored model, 20k × 20", read_sheet, 1)
 
 
 def _antwerp_flow(server: Server) -> Row:

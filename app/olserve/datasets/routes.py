@@ -131,4 +131,8 @@ def list_rows(
     return page_reply(rows.as_json(table[start:stop]), following)
 
 
-FEATURE = Feature(router, warm_up=[partial(import_module, "polars")], periodic=[(_TIDY_SECONDS, tidy_cache)])
+FEATURE = Feature(
+    router,
+    warm_up=[partial(import_module, name) for name in ("pandas", "polars")],
+    periodic=[(_TIDY_SECONDS, tidy_cache)],
+)

@@ -12,7 +12,16 @@ from olserve_core.spellings.conventions import ColumnType, Spelling
 from olserve_core.spellings.dates import date_form, read_date, read_serial
 from olserve_core.spellings.numbers import number_form, read_number
 from olserve_core.spellings.shapes import LONGEST, shape_of
-from olserve_core.spellings.words import EXACT_INTEGERS, MISSING, NO_VALUE, TRUTHS, as_text, folded, tidy
+from olserve_core.spellings.words import (
+    EXACT_INTEGERS,
+    MISSING,
+    NO_VALUE,
+    TRUTHS,
+    as_text,
+    folded,
+    narrow,
+    tidy,
+)
 
 _EXPECTED = {
     "number": "a finite number",
@@ -76,6 +85,7 @@ def _read_spelled(value: str, type: ColumnType, spelling: Spelling) -> float | N
     text = tidy(value)
     if text in NO_VALUE or text in spelling.na:
         return None
+    text = narrow(text)
     if type == "boolean":
         result = TRUTHS.get(text.lower(), math.nan)
     else:

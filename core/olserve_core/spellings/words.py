@@ -26,15 +26,22 @@ TRUTHS = BOOLEANS | {"y": 1.0, "1": 1.0, "1.0": 1.0, "n": 0.0, "0": 0.0, "0.0": 
 EXACT_INTEGERS = 2**53
 """From here on, two integers can share one float."""
 
+_NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))} | {ord("￥"): ord("¥")}
+
 
 def tidy(text: str) -> str:
     """Without padding, and with accents composed: macOS stores them apart from their letters."""
     return unicodedata.normalize("NFC", text.strip(PADDING))
 
 
+def narrow(text: str) -> str:
+    """With the full-width digits and signs of East Asian keyboards as plain ones."""
+    return text.translate(_NARROW)
+
+
 def folded(text: str) -> str:
-    """What is left to tell levels apart, once case and runs of spaces are set aside."""
-    return " ".join(text.casefold().split())
+    """What tells levels apart, leaving aside case, width, runs of spaces and a closing period."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def tidy_all(texts: pa.StringArray) -> pa.StringArray:

@@ -62,7 +62,8 @@ def batches(body: Body, as_text: Collection[str]) -> Iterator[Batch]:
                 frame = _parse(body, block, marks) if block.strip() else pl.DataFrame()
             else:
                 at += len(block) - 1
-            marks = {name: mark for name, mark in marks.items() if frame.schema.get(name) != pl.String}
+            texts = {column.name for column in frame if column.dtype == pl.String}
+            marks = {name: mark for name, mark in marks.items() if name not in texts}
             yield batch_of(frame, n_blank)
 
 
@@ -111,6 +112,8 @@ def _if_regular(body: Body, block: bytes, marks: Mapping[str, Mark]) -> pl.DataF
 
 
 def _may_have_blank_row(frame: pl.DataFrame) -> bool:
+    if any(column.dtype == pl.Float64 and not column.has_nulls() for column in frame):
+        return False
     is_empty = pl.Series([True])
     for column in frame:
         text = column.str.strip_chars(PADDING) == "" if column.dtype == pl.String else column.is_null()
@@ -139,7 +142,7 @@ def _parse(body: Body, block: bytes, marks: Mapping[str, Mark]) -> pl.DataFrame:
     # Beside decimal commas, Polars would take the point of 1.234 for a decimal one too.
     if not (has_commas and (b"." in block or body.dialect.delimiter == ",")):
         with suppress(pl.exceptions.ComputeError):
-            frame = read(marks)
+            frame = read(marks).rechunk()
             if not any(np.isinf(frame[name].to_numpy()).any() for name in marks):
                 return frame
     return pl.DataFrame([_as_floats(column, marks.get(column.name)) for column in read(())])

@@ -17,7 +17,7 @@ SAMPLE_ROWS = 40
 _YEAR = re.compile(r"\b(19|20)\d\d\b")
 """Finds the names among `region,2023,2024-06`, which would otherwise pass for a row of data."""
 _NOTE = re.compile(
-    r"[#*†©]+ ?[^\W\d]|©|\(\d+ rows?\b|(data )?(sources?|notes?|quelle|bron|fuente|fonte) ?:"
+    r"[#*†©]+ ?[^\W\d]|©|```|\(\d+ rows?\b|(data )?(sources?|notes?|quelle|bron|fuente|fonte) ?:"
     r"|(copyright|generated|exported|downloaded|printed|(last )?updated|end of)\b",
     re.IGNORECASE,
 )

@@ -21,7 +21,7 @@ from olserve_core.spellings.cells import missing_values
 from olserve_core.spellings.dates import date_form
 from olserve_core.spellings.numbers import Mark, number_form
 from olserve_core.spellings.shapes import Shapes, shape_of
-from olserve_core.spellings.words import BOOLEANS, MISSING, NO_VALUE, NULL_MARKERS, TRUTHS
+from olserve_core.spellings.words import BOOLEANS, MISSING, NO_VALUE, NULL_MARKERS, TRUTHS, narrow
 from olserve_core.table import Column, Reading, to_arrow
 
 _SAMPLE_SIZE = 100
@@ -56,7 +56,10 @@ class Draft:
 
     @cached_property
     def _shapes(self) -> Shapes:
-        return Shapes(self._cells.texts)
+        texts = self._cells.texts
+        if pc.match_substring_regex(texts.filter(pc.invert(pc.string_is_ascii(texts))), "[０-９]").true_count:
+            texts = pa.array(map(narrow, texts.to_pylist()), pa.string())
+        return Shapes(texts)
 
     @cached_property
     def numbers(self) -> Numbers:
@@ -112,7 +115,7 @@ class Draft:
             by_rows = sample[np.searchsorted(ends, random.integers(ends[-1], size=_SAMPLE_SIZE), "right")]
             sample = np.append(random.choice(sample, _SAMPLE_SIZE), by_rows)
         texts = self._cells.texts.take(sample).to_pylist()
-        candidates = [text for text in texts if len(text) <= _LONGEST_USUAL and not text.isalpha()]
+        candidates = [narrow(text) for text in texts if len(text) <= _LONGEST_USUAL and not text.isalpha()]
         n_values = sum(bool(number_form(shape) or date_form(shape)) for shape in map(shape_of, candidates))
         return n_values <= (_SAMPLE_SIZE // 10 if len(sample) > _SAMPLE_SIZE else 0)
 

@@ -44,9 +44,8 @@ def merge_spellings(name: str, cells: Cells) -> tuple[pa.StringArray, tuple[str,
 
 
 def _has_lookalikes(texts: pa.StringArray) -> bool:
-    short = texts.filter(pc.less(pc.binary_length(texts), 100))
-    alike = pc.replace_substring_regex(pc.utf8_lower(short), r"[\s\pZ]+", " ")
-    return len(alike.unique()) < len(short)
+    short = texts.filter(pc.less(pc.binary_length(texts), 100)).to_pylist()
+    return len(set(map(folded, short))) < len(short)
 
 
 def _are_words(spellings: list[str]) -> bool:

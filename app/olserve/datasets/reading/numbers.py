@@ -53,7 +53,7 @@ class Numbers:
             if form.is_code or self._are_grades:
                 return self._cells.texts[at[0]].as_py()
             if form.digits.stop - form.digits.start > 15:
-                texts = self._cells.texts.take(at)
+                texts = self._shapes.texts.take(at)
                 if (is_long := np.abs(read_numbers(Shapes(texts), ".")) >= EXACT_INTEGERS).any():
                     return texts[is_long.argmax()].as_py()
         return None
@@ -80,7 +80,7 @@ class Numbers:
         if self._decimal:
             return self._decimal
         form, at = doubtful[0]
-        example = self._cells.texts[at[0]].as_py()
+        example = self._shapes.texts[at[0]].as_py()
         separator = "," if "," in example[form.digits] else "."
         mark = file_mark
         if not mark and points_are_usual:
@@ -100,7 +100,7 @@ class Numbers:
         """As in `850, 990, 1.100`: a program that writes decimals pads either all of them or none."""
         if self._votes or any(form.power for form, _ in doubtful):
             return False
-        texts = self._cells.texts.take(np.concatenate([at for _, at in doubtful]))
+        texts = self._shapes.texts.take(np.concatenate([at for _, at in doubtful]))
         n_padded = pc.match_substring_regex(texts, r"[.,]\d\d0").true_count
         whole = [form for form, _ in self._forms if not form.ambiguous]
         widths = {form.digits.stop - form.digits.start for form in whole}
