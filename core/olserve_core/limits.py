@@ -18,6 +18,10 @@ MAX_MAGNITUDE = 1e100
 """Beyond this, sums of squares could overflow."""
 MAX_RESAMPLES = 10_000
 """Refits of a model in one validation or comparison, or runs of a simulation."""
+MAX_SEGMENT_COLUMNS = 20
+MAX_SEGMENTS = 250
+"""Of one column. Its rarer levels make one more."""
+MAX_COMPARABLES = 100
 MAX_COMPARED = 20
 """Models in a comparison, or strategies in a simulation."""
 MAX_SIMULATED_ESTIMATES = 20_000_000

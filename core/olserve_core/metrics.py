@@ -1,13 +1,14 @@
 """How far predictions are from the actual values. Every row counts alike, whatever its weight in the fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 
 import numpy as np
 
 from olserve_core.errors import Notice
 from olserve_core.kernels import kernel
+from olserve_core.ratios import Ratios, median_in_place, ratio_statistics
 
 
 def defined(value: float) -> float | None:
@@ -17,7 +18,10 @@ def defined(value: float) -> float | None:
 
 @dataclass(frozen=True)
 class Metrics:
-    """`mape` and `mdape` are percentages, and skip zero responses. `bias` is predicted less actual."""
+    """`mape` and `mdape` are percentages, and skip zero responses. `bias` is predicted less actual.
+
+    The last four are the assessors' ratio statistics. They need a positive response, and a fold has none.
+    """
 
     mse: float | None
     rmse: float | None
@@ -26,10 +30,17 @@ class Metrics:
     mdape: float | None
     bias: float | None
     r_squared: float | None
+    median_ratio: float | None = None
+    cod: float | None = None
+    prd: float | None = None
+    prb: float | None = None
 
     @classmethod
     def of(cls, scores: np.ndarray) -> Metrics:
         return cls(*map(defined, scores.tolist()))
+
+    def with_ratios(self, ratios: Ratios) -> Metrics:
+        return replace(self, **{name: defined(value) for name, value in ratios._asdict().items()})
 
 
 N_SCORES = 7
@@ -39,7 +50,7 @@ _ONCE_EACH = np.empty(0, np.int16), np.empty(0), np.empty(0)
 
 def measure(actual: np.ndarray, predicted: np.ndarray) -> Metrics:
     """The metrics of one prediction for each of one or more rows."""
-    return Metrics.of(score(actual, predicted))
+    return Metrics.of(score(actual, predicted)).with_ratios(ratio_statistics(actual, predicted))
 
 
 def score(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -70,7 +81,7 @@ def pool(
     percentages = np.empty(len(actual))
     actual, predicted = _plain(actual), _plain(predicted)
     scores, n_counted = _pool(actual, predicted, times, absolute, squared, percentages)
-    scores[MDAPE] = _median(percentages[:n_counted])
+    scores[MDAPE] = median_in_place(percentages[:n_counted])
     return scores
 
 
@@ -141,12 +152,3 @@ def metric_warnings(actual: np.ndarray, metrics: Metrics) -> Iterator[Notice]:
 def _plain(values: np.ndarray) -> np.ndarray:
     """As the one kind of array that the kernel is compiled for."""
     return np.ascontiguousarray(values, float) if values.flags.writeable else np.array(values, float)
-
-
-def _median(values: np.ndarray) -> float:
-    """Reorders the values. It is several times faster than `np.median`, which partitions more than once."""
-    if not len(values):
-        return np.nan
-    middle = len(values) // 2
-    values.partition(middle)
-    return values[middle] if len(values) % 2 else (values[:middle].max() + values[middle]) / 2

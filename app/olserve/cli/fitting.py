@@ -30,6 +30,7 @@ Cluster = Annotated[list[str] | None, typer.Option(help="A column to cluster err
 Calibrate = Annotated[bool, typer.Option("--calibrate", help="Also learn calibrated intervals.")]
 Folds = Annotated[int | None, typer.Option(help="For kfold and time. Default: 10.")]
 Repeats = Annotated[int | None, typer.Option(help="For kfold and holdout. Default: 1.")]
+By = Annotated[list[str] | None, typer.Option(help="A column to break the errors down by. Repeat for more.")]
 TimeColumn = Annotated[str | None, typer.Option(help="For time: the column that orders the rows.")]
 
 
@@ -165,6 +166,7 @@ def validate(
     time_column: TimeColumn = None,
     test_fraction: Annotated[float | None, typer.Option(help="For holdout. Default: 0.3.")] = None,
     resamples: Annotated[int | None, typer.Option(help="For bootstrap. Default: 200.")] = None,
+    by: By = None,
     name: Name = None,
     seed: int | None = None,
 ) -> Output:
@@ -181,6 +183,7 @@ def validate(
             time_column=time_column,
             test_fraction=test_fraction,
             resamples=resamples,
+            by=by or None,
             name=name,
             seed=seed,
             progress=progress,
@@ -225,10 +228,12 @@ def diagnose(client: Client, model: ModelRef) -> Output:
 
 
 @command(commands)
-def evaluate(client: Client, model: ModelRef, dataset: DatasetRef, where: Where = None) -> Output:
+def evaluate(
+    client: Client, model: ModelRef, dataset: DatasetRef, where: Where = None, by: By = None
+) -> Output:
     """Measure a model's errors and drift on other data."""
     with progress_bar("Evaluating") as progress:
-        evaluation = client.evaluate(model, dataset, where=where, progress=progress)
+        evaluation = client.evaluate(model, dataset, where=where, by=by or None, progress=progress)
     return Output(evaluation.json, views.evaluation(evaluation))
 
 

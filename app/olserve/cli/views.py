@@ -16,6 +16,7 @@ _METRICS = {
     "bias": "Bias",
     "r_squared": "R2",
 }
+_RATIOS = {"median_ratio": "Median ratio", "cod": "COD", "prd": "PRD", "prb": "PRB"}
 _SUBSET = {"rss": "RSS", "adj_r_squared": "Adj.R2", "cp": "Cp", "aic": "AIC", "bic": "BIC", "score": "Score"}
 _PRICE_DIGITS = 6
 _SCORE_DIGITS = 7
@@ -112,6 +113,8 @@ def selection(result: results.Selection, winner: results.Model | None = None) ->
 def validation(result: results.Validation) -> Lines:
     rows = {"Apparent": result.apparent, "Validated": result.metrics, "Optimism": result.optimism}
     yield from _metrics({label: metrics.json for label, metrics in rows.items()})
+    yield from _ratios(result.metrics.json)
+    yield from _segments(result.json.get("segments"))
     if any(share < 1 for share in result.term_frequency.values()):
         shares = sorted(result.term_frequency.items(), key=lambda each: -each[1])
         yield ""
@@ -141,8 +144,15 @@ def evaluation(result: results.Evaluation) -> Lines:
     drift = result.json["drift"]
     yield from _metrics({f"{result.model.ref} on {result.dataset.ref}": result.metrics.json})
     yield f"{result.level:.0%} intervals cover {result.coverage:.1%} of {result.n_obs:,} rows."
+    yield from _ratios(result.metrics.json)
+    yield from _segments(result.json.get("segments"))
     yield ""
-    headings = {"shift": "Shift", "missing_share": "Missing", "new_level_share": "New levels"}
+    headings = {
+        "effect": "Effect",
+        "shift": "Shift",
+        "missing_share": "Missing",
+        "new_level_share": "New levels",
+    }
     yield from table([("<Column", _each(drift, "column")), *_numeric(drift, headings, 2)])
     yield from warnings(result.warnings)
 
@@ -204,6 +214,27 @@ def warnings(notices: Sequence[Notice]) -> Lines:
 
 def _metrics(rows: dict[str, Json]) -> Lines:
     return table([("<", rows), *_numeric(list(rows.values()), _METRICS)])
+
+
+def _ratios(metrics: Json) -> Lines:
+    if metrics.get("median_ratio") is not None:
+        yield ", ".join(f"{heading} {number(metrics[name])}" for name, heading in _RATIOS.items())
+
+
+def _segments(segments: Sequence[Json] | None) -> Lines:
+    if not segments:
+        return
+    headings = {"mae": "MAE", "mdape": "MdAPE%", "bias": "Bias", "median_ratio": "Median ratio", "cod": "COD"}
+    yield ""
+    yield from table(
+        [
+            ("<Column", _each(segments, "column")),
+            ("<Level", ["NA" if level is None else level for level in _each(segments, "level")]),
+            ("Rows", _each(segments, "n_obs")),
+            *_numeric(_each(segments, "metrics"), headings, 3),
+            *_numeric(segments, {"coverage": "Coverage"} if "coverage" in segments[0] else {}, 2),
+        ]
+    )
 
 
 def _numeric(rows: Sequence[Json], headings: dict[str, str], digits: int = 4) -> list[tuple[str, list[str]]]:

@@ -101,7 +101,7 @@ class Operations:
         method: o.ValidationMethod = "kfold",
         *,
         progress: OnProgress | None = None,
-        **options: Unpack[o.Splitting],
+        **options: Unpack[o.Validating],
     ) -> Flow[Validation]:
         """Measure a model's errors on rows that it did not see."""
         return self._server.run(Validation, {"model": model, "method": method, **options}, progress)

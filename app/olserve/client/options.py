@@ -84,6 +84,10 @@ class Splitting(Study, total=False):
     resamples: int | None
 
 
+class Validating(Splitting, total=False):
+    by: Sequence[str] | None
+
+
 class Comparing(Splitting, total=False):
     validation_fraction: float | None
 
@@ -103,4 +107,5 @@ class Scoring(Pricing, total=False):
 
 
 class Evaluating(Scoring, total=False):
+    by: Sequence[str] | None
     where: str | None

@@ -84,6 +84,10 @@ class Metrics(Record):
     mdape: float | None
     bias: float | None
     r_squared: float | None
+    median_ratio: float | None
+    cod: float | None
+    prd: float | None
+    prb: float | None
 
 
 class Model(Resource):
@@ -129,6 +133,7 @@ class Validation(Resource):
     optimism: Metrics
     term_frequency: dict[str, float]
     folds = Table()
+    segments = Table()
 
 
 class Tested(Record):
@@ -158,6 +163,7 @@ class Evaluation(Resource):
     metrics: Metrics
     level: float
     coverage: float
+    segments = Table()
     drift = Table("column")
 
 

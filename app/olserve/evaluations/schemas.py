@@ -6,6 +6,7 @@ from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
 from olserve_core.evaluation.drift import Drift
+from olserve_core.evaluation.segments import CoveredSegment
 from olserve_core.metrics import Metrics
 from olserve_core.prediction.results import Interval, Unknown
 
@@ -21,6 +22,7 @@ class _Body(RequestModel):
 
 class EvaluationBody(_Body):
     where: str | None = Field(None, description="Only these rows. The model's own `where` is not applied.")
+    by: list[str] = Field([], description="Columns whose `segments` get metrics of their own.")
     interval: Literal["prediction", "calibrated"] | None = Field(
         None, description="By default, `calibrated` if the model has it."
     )
@@ -51,7 +53,8 @@ class EvaluationResult(BaseModel):
     interval: Interval
     level: float
     coverage: float = Field(description="The share of the scored rows that lie inside their interval.")
-    drift: list[Drift] = Field(description="One for each column that the model reads, largest shift first.")
+    segments: list[CoveredSegment] = Field([], description="For each column of `by`.")
+    drift: list[Drift] = Field(description="One for each column that the model reads, largest effect first.")
     warnings: list[Notice]
 
 

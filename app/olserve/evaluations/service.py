@@ -35,7 +35,7 @@ def admit(context: Context, request: EvaluationRequest | ScoreRequest) -> Admiss
 
 def evaluate(context: Context, request: EvaluationRequest, progress: Progress) -> Draft:
     model, dataset = _named(context, request)
-    options = request.model_dump(include={"where", "interval", "level", "unknown"})
+    options = request.model_dump(include={"where", "by", "interval", "level", "unknown"})
     found = olserve_core.evaluate(
         open_model(context, model), open_dataset(context, dataset), progress=progress, **options
     )

@@ -9,6 +9,7 @@ from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.design.splits import Method, Scheme
 from olserve_core.errors import Notice
+from olserve_core.evaluation.segments import Segment
 from olserve_core.limits import MAX_COMPARED
 from olserve_core.metrics import Metrics
 from olserve_core.validation.comparing import Differences
@@ -47,6 +48,7 @@ class ValidationRequest(SchemeRequest):
     )
 
     model: str
+    by: list[str] = Field([], description="Columns whose `segments` get metrics of their own.")
 
 
 class ComparisonRequest(SchemeRequest):
@@ -95,6 +97,7 @@ class ValidationResult(BaseModel):
     optimism: Metrics = Field(description="`apparent` less `metrics`.")
     spread: Metrics | None = Field(description="Standard deviations over `folds`, if there are several.")
     folds: list[Fold]
+    segments: list[Segment] = Field([], description="The held-out rows, cut by each column of `by`.")
     term_frequency: dict[str, float] = Field(description="The share of resamples that chose each term.")
     warnings: list[Notice]
 

@@ -35,7 +35,7 @@ def _pin_model(context: Context, request: ValidationRequest | SimulationRequest)
 
 def _validation(context: Context, request: ValidationRequest) -> ValidationStudy:
     scheme, model = request.scheme(), _model(context, request.model)
-    return ValidationStudy(open_model(context, model), training_data(context, model), scheme)
+    return ValidationStudy(open_model(context, model), training_data(context, model), scheme, request.by)
 
 
 def _validated(context: Context, request: ValidationRequest, found: Validation) -> Draft:

@@ -1,18 +1,25 @@
 """How a table's columns differ from those that a model was fitted on."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from math import expm1, log
 
 import numpy as np
 
-from olserve_core.design import Blueprint, Input
+from olserve_core.design import Input
 from olserve_core.design.factors import label_of
+from olserve_core.design.rows import spread_over
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.metrics import defined
 from olserve_core.parallel import in_threads
 from olserve_core.prediction.cells import FieldReader
+from olserve_core.prediction.model import Model
+from olserve_core.prediction.results import Options
 from olserve_core.table import Table
 
 _MOST_LEVELS = 50
+_EXPLAINED_CELLS = 50_000
+_FEWEST_EXPLAINED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,44 @@ class Drift:
     new_levels: tuple[str, ...] = ()
     """The commonest 50."""
     new_level_share: float = 0.0
+    effect: float | None = None
+    """How far the change in this column moves the average row's price, in the response's units."""
 
 
-def drift_of(blueprint: Blueprint, table: Table) -> tuple[Drift, ...]:
-    inputs = list(blueprint.learned.inputs.items())
+def drift_of(model: Model, table: Table, options: Options) -> tuple[Drift, ...]:
+    """The largest effect comes first. Columns with none, such as the response, follow by their shift."""
+    inputs = list(model.blueprint.learned.inputs.items())
     found = in_threads(lambda index, _: _drift(*inputs[index], table), len(inputs))
-    return tuple(sorted(found, key=lambda drift: -abs(drift.shift or 0)))
+    effects = _effects(model, table, options)
+    drifts = (replace(drift, effect=effects.get(drift.column)) for drift in found)
+    return tuple(sorted(drifts, key=lambda drift: (-abs(drift.effect or 0), -abs(drift.shift or 0))))
+
+
+def _effects(model: Model, table: Table, options: Options) -> dict[str, float | None]:
+    """Each column's mean contribution to the rows' explanations. Over the training rows, that is nothing."""
+    predictor = model.predictor
+    most = max(_EXPLAINED_CELLS // (predictor.n_inputs or 1), _FEWEST_EXPLAINED_ROWS)
+    cells = predictor.reader.table(table.take(spread_over(np.arange(table.n_rows), most)))
+    result = predictor.predict(cells, Options(unknown=options.unknown, explain=True))
+    explanations = [each for row, each in result.explanations.items() if row not in result.errors]
+    if not explanations:
+        return {}
+    multiplies = explanations[0].combine == "multiply"
+    totals = defaultdict[str, float](float)
+    for explanation in explanations:
+        for part in explanation.contributions:
+            totals[part.column] += log(part.multiplier or 1) if multiplies else part.amount or 0
+    means = {name: total / len(explanations) for name, total in totals.items()}
+    if "location" in means and "location" not in model.layout.inputs:
+        inputs = model.blueprint.learned.inputs
+        coordinates = (
+            name for name in model.layout.inputs if inputs[name].type == "number" and name in table
+        )
+        means = dict.fromkeys(coordinates, means["location"]) | means
+    return {
+        name: defined(explanations[0].base * expm1(mean) if multiplies else mean)
+        for name, mean in means.items()
+    }
 
 
 def _drift(name: str, known: Input, table: Table) -> Drift:

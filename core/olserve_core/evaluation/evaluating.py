@@ -1,7 +1,7 @@
 """A stored model on other data: its errors, its intervals' coverage, and the drift of its columns."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -10,7 +10,9 @@ import numpy as np
 from olserve_core.design import evaluate as evaluate_expression
 from olserve_core.design.training import rows_where
 from olserve_core.errors import InputError, Notice, listing
+from olserve_core.evaluation.bias import bias_warnings
 from olserve_core.evaluation.drift import Drift, drift_of
+from olserve_core.evaluation.segments import CoveredSegment, cut, segment_columns
 from olserve_core.metrics import Metrics, measure, metric_warnings
 from olserve_core.prediction.cells import require_same_unit
 from olserve_core.prediction.model import Model
@@ -25,7 +27,7 @@ from olserve_core.table import Data, Table, as_table
 class Evaluation:
     """`n_obs` rows were scored. The others have no response (`n_dropped`) or were not priced (`n_failed`).
 
-    `coverage` is the share of them inside the `interval`, and `drift` comes largest shift first.
+    `coverage` is the share of them inside the `interval`, and `drift` comes largest effect first.
     """
 
     n_obs: int
@@ -36,6 +38,7 @@ class Evaluation:
     interval: Interval
     level: float
     coverage: float
+    segments: tuple[CoveredSegment, ...]
     drift: tuple[Drift, ...]
     warnings: tuple[Notice, ...]
 
@@ -45,6 +48,7 @@ def evaluate(
     data: Data,
     *,
     where: str | None = None,
+    by: Sequence[str] = (),
     interval: Interval | None = None,
     level: float = 0.95,
     unknown: Unknown | None = None,
@@ -52,6 +56,7 @@ def evaluate(
 ) -> Evaluation:
     """Price the rows that `where` keeps, as a prediction would, and compare with their responses."""
     whole = as_table(data)
+    columns = segment_columns(whole, by)
     rows = rows_where(where, whole)
     table = whole if where is None else whole.take(rows)
     actual = actual_responses(model, table)
@@ -75,6 +80,13 @@ def evaluate(
         scored = ~np.isnan(value)
         rows, actual, value, lower, upper = (each[scored] for each in (rows, actual, value, lower, upper))
     metrics = measure(actual, value)
+    covered = (lower <= actual) & (actual <= upper)
+    segments = (
+        CoveredSegment(
+            column, label, len(part), measure(actual[part], value[part]), covered[part].mean().item()
+        )
+        for column, label, part in cut(columns, rows)
+    )
     return Evaluation(
         n_obs=len(actual),
         n_dropped=int(np.count_nonzero(~given)),
@@ -83,9 +95,14 @@ def evaluate(
         metrics=metrics,
         interval=options.interval,
         level=level,
-        coverage=float(np.count_nonzero((lower <= actual) & (actual <= upper)) / len(actual)),
-        drift=drift_of(model.blueprint, table),
-        warnings=(*_warnings(model, whole, rows, failures, notes), *metric_warnings(actual, metrics)),
+        coverage=covered.mean().item(),
+        segments=tuple(segments),
+        drift=drift_of(model, table, options),
+        warnings=(
+            *bias_warnings(actual, value, is_median=bool(model.inverse.steps)),
+            *_warnings(model, whole, rows, failures, notes),
+            *metric_warnings(actual, metrics),
+        ),
     )
 
 

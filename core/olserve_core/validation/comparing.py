@@ -120,7 +120,7 @@ class ComparisonStudy(Resampling):
     def _test(self, winner: int, progress: Progress) -> FinalTest:
         subject, split = self.subjects[winner], final_split(self.scheme, self.design, self.groups)
         tally = subject.resample([split], range(1), self.scheme, progress)
-        metrics = Metrics.of(tally.scores[0])
+        metrics = Metrics.of(tally.scores[0]).with_ratios(tally.ratios(subject.actual))
         warnings = (*refit_warnings(subject, tally), *metric_warnings(subject.actual[split.test], metrics))
         return FinalTest(winner, len(split.test), metrics, int(tally.reduced.sum()), warnings)
 
@@ -189,7 +189,8 @@ def _rank(
     order = np.argsort([each[MSE] for each in scores], kind="stable").tolist()
     best, times = tallies[order[0]], tallies[0].times
     for rank, index in enumerate(order, 1):
-        tally, metrics = tallies[index], Metrics.of(scores[index])
+        tally = tallies[index]
+        metrics = Metrics.of(scores[index]).with_ratios(tally.ratios(actual))
         with np.errstate(all="ignore"):
             gaps, absolute = scores[index] - scores[order[0]], tally.absolute - best.absolute
             errors = {

@@ -56,15 +56,16 @@ class Subject:
         return refit_seconds(self.model.recipe, self.scope.design, share, self.model.estimate.moments.precise)
 
     def apparent(self, progress: Progress = silent) -> np.ndarray:
-        """The scores of the fit of all the rows, on those rows."""
+        """The scores of the fit of all the rows, on those rows. It leaves its predictions in `fitted`."""
         design, model = self.scope.design, self.model
         if not self.has_all_rows:
             linear = predict(self.procedure(Sample(self.scope), progress), None).linear
-            return score(self.actual, self._to_units(linear))
-        if design.layout.names != model.layout.names:
-            design = design.with_terms(model.layout.formula.terms)
-        linear = design.linear(model.estimate.coefficients, model.estimate.moments.shift)
-        return score(self.actual, self._to_units(linear))
+        else:
+            if design.layout.names != model.layout.names:
+                design = design.with_terms(model.layout.formula.terms)
+            linear = design.linear(model.estimate.coefficients, model.estimate.moments.shift)
+        self.fitted = self._to_units(linear)
+        return score(self.actual, self.fitted)
 
     def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
         tally, chosen = Tally.empty(len(self.actual), len(numbers)), Counter[str]()

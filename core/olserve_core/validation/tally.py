@@ -1,12 +1,13 @@
 """What some resamples found for one model. Its size is rows plus splits, never their product."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from olserve_core.kernels import kernel
 from olserve_core.metrics import N_SCORES, pool
+from olserve_core.ratios import Ratios, ratio_statistics
 
 _BY_ROW = "times", "folds", "predicted", "absolute", "squared", "reduced", "arbitrary"
 
@@ -67,6 +68,14 @@ class Tally:
     def pooled(self, actual: np.ndarray) -> np.ndarray:
         """The scores of all the held-out predictions together."""
         return pool(actual, self.predicted, self.times, self.absolute, self.squared)
+
+    def ratios(self, actual: np.ndarray) -> Ratios:
+        """Of the mean prediction of each row that was held out."""
+        held = slice(None) if self.times.all() else self.times > 0
+        return ratio_statistics(actual[held], self.predicted[held] / self.times[held])
+
+    def take(self, rows: np.ndarray) -> Tally:
+        return replace(self, **{name: getattr(self, name)[rows] for name in _BY_ROW})
 
 
 @kernel()

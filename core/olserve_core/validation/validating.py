@@ -1,6 +1,6 @@
 """One model's errors on rows that it did not see, beside those on the rows that it did."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from olserve_core.design.splits import FoldLabel, Method, Scheme
 from olserve_core.errors import InputError, Notice, listing
+from olserve_core.evaluation.segments import Segment, cut, segment_columns
 from olserve_core.metrics import MSE, RMSE, Metrics, defined, mean_and_spread, metric_warnings
 from olserve_core.prediction.model import Model
 from olserve_core.progress import Progress, silent
+from olserve_core.ratios import Ratios, ratio_statistics
 from olserve_core.table import Data
 from olserve_core.validation.resampling import Resampling, Subject
 from olserve_core.validation.study import run
@@ -85,6 +87,7 @@ class Validation:
     optimism: Metrics
     spread: Metrics | None
     folds: tuple[Fold, ...]
+    segments: tuple[Segment, ...]
     term_frequency: dict[str, float]
     warnings: tuple[Notice, ...]
     held_out: HeldOut
@@ -97,17 +100,24 @@ class Validation:
 
 
 def validate(
-    model: Model, data: Data, method: Method = "kfold", *, progress: Progress = silent, **options: Any
+    model: Model,
+    data: Data,
+    method: Method = "kfold",
+    *,
+    by: Sequence[str] = (),
+    progress: Progress = silent,
+    **options: Any,
 ) -> Validation:
     """Follow a model's recipe in resamples of the data that it was fitted on. The options are `Scheme`'s."""
-    return run(ValidationStudy(model, data, Scheme(method, **options)), progress)
+    return run(ValidationStudy(model, data, Scheme(method, **options), by), progress)
 
 
 class ValidationStudy(Resampling):
-    def __init__(self, model: Model, data: Data, scheme: Scheme) -> None:
+    def __init__(self, model: Model, data: Data, scheme: Scheme, by: Sequence[str] = ()) -> None:
         if scheme.validation_fraction is not None:
             raise InputError("invalid_request", "validation_fraction applies only to comparisons.")
         super().__init__([model], data, scheme)
+        self._by = segment_columns(self.design.source.table, by)
 
     def combine(self, chunks: Iterable[list[Tally]], progress: Progress = silent) -> Validation:
         (subject,), (tally,) = self.subjects, self.tallies(chunks)
@@ -120,17 +130,20 @@ class ValidationStudy(Resampling):
         chosen = dict.fromkeys((term.label for term in self.design.layout.terms), 0) | tally.terms
         with np.errstate(all="ignore"):
             optimism = apparent - scores
+        ratios = tally.ratios(subject.actual)
+        apparent_ratios = ratio_statistics(subject.actual, subject.fitted)
         return Validation(
             method=self.scheme.method,
             n_obs=len(self.rows),
             n_held_out=len(held_out.rows),
             n_reduced=int(np.count_nonzero(tally.reduced)),
             n_zero=int(np.count_nonzero(scored == 0)),
-            metrics=Metrics.of(scores),
-            apparent=Metrics.of(apparent),
-            optimism=Metrics.of(optimism),
+            metrics=Metrics.of(scores).with_ratios(ratios),
+            apparent=Metrics.of(apparent).with_ratios(apparent_ratios),
+            optimism=Metrics.of(optimism).with_ratios(Ratios(*np.subtract(apparent_ratios, ratios))),
             spread=spread_of(tally),
             folds=tuple(self._folds(tally)),
+            segments=tuple(self._segments(subject, tally)),
             term_frequency={term: n / len(self.splits) for term, n in chosen.items()},
             warnings=(*refit_warnings(subject, tally), *metric_warnings(scored, Metrics.of(scores))),
             held_out=held_out,
@@ -142,6 +155,16 @@ class ValidationStudy(Resampling):
             metrics = Metrics.of(tally.scores[number])
             apparent = Metrics.of(tally.training[number]) if self.scheme.scores_training else None
             yield Fold(repeat + 1, self.splits.labels[fold], n_train, n_test, n_reduced, metrics, apparent)
+
+    def _segments(self, subject: Subject, tally: Tally) -> Iterator[Segment]:
+        if not self._by:
+            return
+        held = np.flatnonzero(tally.times)
+        for column, level, positions in cut(self._by, self.rows[held]):
+            part = tally.take(held[positions])
+            actual = subject.actual[held[positions]]
+            metrics = Metrics.of(part.pooled(actual)).with_ratios(part.ratios(actual))
+            yield Segment(column, level, len(positions), metrics)
 
     def _held_out(self, subject: Subject, tally: Tally) -> HeldOut:
         held = slice(None) if tally.times.all() else np.flatnonzero(tally.times > 0)

@@ -23,7 +23,7 @@ REPLIES = {kind.__name__: kind for kind in results.Resource.__subclasses__()} | 
 REQUESTS = {
     "FitRequest": (options.Automatic, {"dataset", "formula"}),
     "SelectionRequest": (options.Selecting, {"dataset", "formula", "method"}),
-    "ValidationRequest": (options.Splitting, {"model", "method"}),
+    "ValidationRequest": (options.Validating, {"model", "method"}),
     "ComparisonRequest": (options.Comparing, {"models", "method", "dataset"}),
     "SimulationRequest": (options.Simulating, {"model", "formula", "strategies"}),
     "StrategyRequest": (options.Strategy, set()),
