@@ -1,6 +1,6 @@
 """A study as a job. The core cuts it into chunks, which any worker can run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from olserve.context import Context
@@ -45,7 +45,7 @@ class Steps[R: StudyRequest, T]:
         study = self._study(context, request)
         if not n_chunks:
             return self.present(context, request, run(study, progress))
-        results = (unpack(each, study.chunk_type) for each in chunks)
+        results: Iterator[object] = (unpack(each, study.chunk_type) for each in chunks)
         return self.present(context, request, study.combine(results, progress))
 
     def _study(self, context: Context, request: R) -> Study[T]:

@@ -9,7 +9,7 @@ import numpy as np
 from olserve_core.design.blueprint import Input, Learned
 from olserve_core.design.equivalents import advice_for
 from olserve_core.design.program import Builder, Feed
-from olserve_core.design.source import Source
+from olserve_core.design.source import Source, numbers_among
 from olserve_core.design.text import answer
 from olserve_core.formula import Call, Chain, Literal, Name, Node
 from olserve_core.spellings import ColumnType
@@ -113,10 +113,7 @@ class Compiler(Builder):
         """The step of a text value's numbers among other `levels`. Levels not among them count as unseen."""
         if tuple(levels) == value.levels:
             return value.step
-        numbers = {level: number for number, level in enumerate(levels)}
-        return self.lookup(
-            value.step, [numbers.get(level, len(levels)) for level in value.levels], len(levels)
-        )
+        return self.lookup(value.step, numbers_among(value.levels, levels, len(levels)), len(levels))
 
     def input(self, node: Name) -> Input:
         if node.name not in self.learned.inputs:

@@ -85,7 +85,10 @@ def as_factor(compiler: Compiler, call: Call, x: Node) -> Value:
     distinct = compiler.learn_numbers(
         call, lambda: np.sort(pa.array(compiler.sample(x, value.step)[0] + 0.0).unique())
     )
-    labels = tuple(label_of(number, value.type) for number in distinct.tolist())
+    if value.type == "number" and (distinct % 1 == 0).all() and np.abs(distinct).max() < 1e16:
+        labels = tuple(map(str, distinct.astype(np.int64).tolist()))  # the same, and quick for a million ids
+    else:
+        labels = tuple(label_of(number, value.type) for number in distinct.tolist())
     return Value("text", compiler.emit(Op.MATCH, value.step, constants=distinct), labels)
 
 

@@ -1,6 +1,7 @@
 """Which of a design's rows belong together."""
 
 import numpy as np
+import pyarrow as pa
 
 from olserve_core.design.rows import Design
 from olserve_core.table import Column
@@ -16,13 +17,17 @@ def group_codes(design: Design, column: str) -> np.ndarray:
 
 def codes_in(given: Column, rows: np.ndarray) -> np.ndarray:
     """As `group_codes`, for some rows of a column."""
-    values, missing = given.values[rows], given.missing()[rows]
-    present = values[~missing]
+    column = given.take(rows)
+    missing = column.missing()
+    present = column.values[~missing] if missing.any() else column.values
     if given.type == "text":
-        known = (np.cumsum(np.bincount(present) > 0) - 1)[present]
+        known = (np.cumsum(np.bincount(present) > 0) - 1).take(present)
     else:
-        known = np.unique(present, return_inverse=True)[1]
-    codes = np.empty(len(values), np.int64)
+        encoded = pa.array(present + 0.0).dictionary_encode()  # adding 0 turns -0 into 0
+        known = np.argsort(np.argsort(encoded.dictionary.to_numpy())).take(encoded.indices.to_numpy())
+    if len(known) == len(rows):
+        return known
+    codes = np.empty(len(rows), np.int64)
     codes[~missing] = known
     codes[missing] = known.max(initial=-1) + 1 + np.arange(missing.sum())
     return codes

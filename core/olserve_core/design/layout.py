@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import chain, count, product
+from itertools import chain, compress, count, product
 from math import prod
 
 import numpy as np
@@ -20,6 +20,7 @@ from olserve_core.design.contrasts import contrast_columns
 from olserve_core.design.factors import BOOLEAN_LEVELS
 from olserve_core.design.language import LANGUAGE
 from olserve_core.design.program import Op, Program
+from olserve_core.design.source import numbers_among
 from olserve_core.errors import FormulaError
 from olserve_core.formula import Formula, Node, Role, Term
 from olserve_core.limits import MAX_BASIS_COLUMNS, MAX_COEFFICIENTS, MAX_LEVELS
@@ -285,10 +286,9 @@ def _variable(compiler: Compiler, node: Node) -> Variable:
         return Variable(node, probes, probes)
     factor = Value("text", value.step, value.levels or BOOLEAN_LEVELS)
     levels = compiler.learn_levels(
-        node.text, lambda: (v for v, n in zip(factor.levels, compiler.counts(factor)) if n)
+        node.text, lambda: compress(factor.levels, compiler.counts(factor).tolist())
     )
-    numbers = {level: number for number, level in enumerate(levels)}
-    code = compiler.lookup(factor.step, [numbers.get(level, np.nan) for level in factor.levels])
+    code = compiler.lookup(factor.step, numbers_among(factor.levels, levels, np.nan))
     return Variable(node, (code,), probes, levels, value.contrasts)
 
 

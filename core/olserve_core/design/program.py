@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from olserve_core.kernels import kernel
+from olserve_core.kernels import kernel, routine
 
 _EXP_SERIES = np.array([1 / factorial(power) for power in range(14, -1, -1)])
 
@@ -95,7 +95,8 @@ class Program:
     def execute(self, feeds: np.ndarray) -> np.ndarray:
         """The registers for some rows, given a row of feeds for each."""
         registers = np.empty((len(self.feeds) + len(self.code), len(feeds)))
-        _load_and_run(self.code, self.constants, registers, feeds)
+        registers[: len(self.feeds)] = feeds.T
+        run(self.code, self.constants, registers, len(feeds))
         return registers
 
 
@@ -156,26 +157,13 @@ def _mark_operands(code: np.ndarray, needed: np.ndarray) -> None:
 
 
 @kernel()
-def _load_and_run(code: np.ndarray, constants: np.ndarray, registers: np.ndarray, feeds: np.ndarray) -> None:
-    for r in range(len(feeds)):
-        for feed in range(feeds.shape[1]):
-            registers[feed, r] = feeds[r, feed]
-    run(code, constants, registers, len(feeds))
-
-
-@kernel()
 def run(code: np.ndarray, k: np.ndarray, x: np.ndarray, n: int) -> None:
     """Fill the first `n` rows of the registers `x`, whose feeds are loaded. `k` holds the constants."""
     for step in range(len(code)):
-        out = len(x) - len(code) + step
-        op, a, b, c, start, stop = (
-            code[step, 0],
-            code[step, 1],
-            code[step, 2],
-            code[step, 3],
-            code[step, 4],
-            code[step, 5],
-        )
+        out = np.uint64(len(x) - len(code) + step)  # unsigned, as a signed index is checked for wraparound
+        op = code[step, 0]
+        a, b, c = np.uint64(code[step, 1]), np.uint64(code[step, 2]), np.uint64(code[step, 3])
+        start, stop = code[step, 4], code[step, 5]
         if op == Op.CONSTANT:
             for r in range(n):
                 x[out, r] = k[start]
@@ -193,22 +181,52 @@ def run(code: np.ndarray, k: np.ndarray, x: np.ndarray, n: int) -> None:
                 x[out, r] = x[a, r] / x[b, r]
         elif op == Op.LOOKUP:
             for r in range(n):
-                x[out, r] = k[start + int(x[a, r])] if 0 <= x[a, r] < stop - start else np.nan
+                x[out, r] = k[np.uint64(start + int(x[a, r]))] if 0 <= x[a, r] < stop - start else np.nan
         elif op == Op.CUBIC:  # b numbers the piece; a piece is its origin and four coefficients
             for r in range(n):
-                at = start + 5 * int(x[b, r])
-                t = x[a, r] - k[at]
-                x[out, r] = k[at + 1] + t * (k[at + 2] + t * (k[at + 3] + t * k[at + 4]))
+                x[out, r] = _cubic(k, start + 5 * int(x[b, r]), x[a, r])
         elif op == Op.BUMP:  # a centre and a reciprocal width for each of two axes
             for r in range(n):
                 u, v = (x[a, r] - k[start]) * k[start + 1], (x[b, r] - k[start + 2]) * k[start + 3]
                 x[out, r] = _gaussian(u * u + v * v)
+        elif op == Op.INTERVAL or op == Op.MATCH:
+            _search(k[start:stop], x[a, :n], x[out, :n], op == Op.MATCH)
         elif op != Op.SKIP:
             for r in range(n):
-                x[out, r] = _apply(op, x[a, r], x[b, r], x[c, r], k, start, stop)
+                x[out, r] = _apply(op, x[a, r], x[b, r], x[c, r])
 
 
-@kernel(fastmath={"contract"})
+@routine(fastmath={"contract"})
+def _cubic(k: np.ndarray, at: int, x: float) -> float:
+    t = x - k[np.uint64(at)]
+    value = k[np.uint64(at + 3)] + t * k[np.uint64(at + 4)]
+    return k[np.uint64(at + 1)] + t * (k[np.uint64(at + 2)] + t * value)
+
+
+@routine()
+def _search(ascending: np.ndarray, values: np.ndarray, found: np.ndarray, exactly: bool) -> None:
+    """How many of the `ascending` each value reaches; or which it is `exactly`, and if none, their count.
+
+    The rows take each halving together, and without a branch, so that their reads of memory overlap.
+    """
+    places = found.view(np.uint64)
+    for r in range(len(values)):
+        places[r] = 0
+    size = len(ascending)
+    while size > 1:
+        half = np.uint64(size // 2)
+        for r in range(len(values)):
+            places[r] += half * np.uint64(ascending[places[r] + half] <= values[r])
+        size -= size // 2
+    for r in range(len(values)):
+        nearest = ascending[places[r]] if size else np.nan
+        if exactly:
+            found[r] = (float(places[r]) if nearest == values[r] else len(ascending)) + values[r] * 0.0
+        else:
+            found[r] = float(places[r]) + (nearest <= values[r])
+
+
+@routine(fastmath={"contract"})
 def _gaussian(squared_distance: float) -> float:
     """exp(-d² / 2), or 0 under 2e-16, by a series and six squarings: unlike exp, they vectorise."""
     t, value = squared_distance / -128, 0.0
@@ -219,16 +237,8 @@ def _gaussian(squared_distance: float) -> float:
     return 0.0 if squared_distance > 72 else value
 
 
-@kernel(inline="always")
-def _apply(op: int, a: float, b: float, c: float, k: np.ndarray, start: int, stop: int) -> float:
-    if op == Op.INTERVAL or op == Op.MATCH:
-        low, high = start, stop
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if k[middle] <= a else (low, middle)
-        if op == Op.INTERVAL:
-            return float(low - start)
-        return float(low - 1 - start if low > start and k[low - 1] == a else stop - start) + a * 0.0
+@routine()
+def _apply(op: int, a: float, b: float, c: float) -> float:
     if op == Op.FILL:
         return b if np.isnan(a) else a
     if op == Op.IS_MISSING:
@@ -237,11 +247,6 @@ def _apply(op: int, a: float, b: float, c: float, k: np.ndarray, start: int, sto
         return 0.0 if a == 0 or b == 0 else a * b
     if np.isnan(a):
         return np.nan
-    return _function(op, a, b, c)
-
-
-@kernel()
-def _function(op: int, a: float, b: float, c: float) -> float:
     if op == Op.CLIP:
         return np.minimum(np.maximum(a, b), c)
     if op == Op.LOG:

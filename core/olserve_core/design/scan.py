@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from olserve_core.design.blueprint import Input
 from olserve_core.design.compiler import Compiler
 from olserve_core.design.source import Source, floats_at
-from olserve_core.kernels import kernel
+from olserve_core.kernels import kernel, routine
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress
@@ -83,7 +83,7 @@ def _inspect(
             extremes[feed, column] = min(extremes[feed, column], found[feed, 2 + column])
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@routine(fastmath={"reassoc", "contract"})
 def _describe(x: np.ndarray, centre: float, found: np.ndarray) -> None:
     """The sums of the deviations and their squares and, unless there is a NaN, the minima of x and -x."""
     total, squares, low, negated_high = 0.0, 0.0, np.inf, np.inf

@@ -1,8 +1,8 @@
 """A table's columns, bound to the feeds of a program."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from itertools import groupby
+from itertools import count, groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from olserve_core.design.blueprint import Input
 from olserve_core.design.program import Feed, Op, Program, run
 from olserve_core.design.text import answer
-from olserve_core.kernels import kernel
+from olserve_core.kernels import kernel, routine
 from olserve_core.parallel import map_spans
 from olserve_core.table import Column, Table
 
@@ -93,13 +93,19 @@ def _place(array: np.ndarray) -> tuple[int, int, int]:
     return address, stride, _CODES if array.dtype == np.int32 else _IN_PLACE if is_run else _FLOATS
 
 
+def numbers_among(levels: Sequence[str], others: Sequence[str], otherwise: float) -> np.ndarray:
+    """Where each level stands among the others."""
+    if levels == others:
+        return np.arange(len(levels), dtype=float)
+    numbers = dict(zip(others, count()))
+    return np.fromiter(map(numbers.get, levels, repeat(otherwise)), float, len(levels))
+
+
 def _values(column: Column, known: Input) -> np.ndarray:
     if known.levels is None or known.levels == column.levels:
         return column.values
-    numbers = {level: number for number, level in enumerate(known.levels)}
-    return np.array([*(numbers.get(level, len(numbers)) for level in column.levels), -1], np.int32)[
-        column.values
-    ]
+    numbers = numbers_among(column.levels, known.levels, len(known.levels))
+    return np.append(numbers, -1).astype(np.int32).take(column.values)
 
 
 def _answers(column: Column, feeds: list[Feed]) -> list[np.ndarray]:
@@ -134,7 +140,7 @@ def _to_pointer(context: Any, address: Any) -> Any:
 _pointer: Any = intrinsic(_to_pointer)
 
 
-@kernel(inline="always")
+@routine()
 def floats_at(address: int, n: int) -> np.ndarray:
     return carray(_pointer(address), n)
 
