@@ -9,7 +9,7 @@ from olserve_core.design import Design, Layout
 from olserve_core.design.bases import written_size
 from olserve_core.design.factors import makes_factor
 from olserve_core.design.layout import check_bases
-from olserve_core.formula import Node, Role, parse_formula
+from olserve_core.formula import Node, Role
 from olserve_core.moments.precision import is_small
 from olserve_core.recipe import Recipe
 from olserve_core.strategy import BOOT_RESAMPLES, Strategy
@@ -31,7 +31,7 @@ class FitCost:
 def fit_cost(recipe: Recipe, data: Data) -> FitCost:
     """Made before any row is read. A malformed or plainly too wide formula raises its error here."""
     table = as_table(data)
-    formula = parse_formula(recipe.formula, table.names, (recipe.weights, recipe.group, *table.index))
+    formula = recipe.parse(table)
     check_bases(formula)
     shapes = {node.text: _shape(node, table) for node in formula.variables}
     entries = 2 + sum(prod(shapes[node.text][0] for node in term.variables) for term in formula.terms)

@@ -6,9 +6,10 @@ from typing import Any, Literal, get_args
 from olserve_core.design import Design, Dropped, prepare
 from olserve_core.design.blueprint import Learned
 from olserve_core.errors import InputError
+from olserve_core.formula import Formula, parse_formula
 from olserve_core.progress import Progress, silent
 from olserve_core.strategy import Strategy
-from olserve_core.table import Data
+from olserve_core.table import Data, Table, as_table
 
 CovarianceKind = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 Direction = Literal["increasing", "decreasing"]
@@ -68,10 +69,17 @@ class Recipe:
         """The columns that errors would be clustered by."""
         return tuple(dict.fromkeys(self.cluster or ([] if self.group is None else [self.group])))
 
+    def parse(self, table: Table) -> Formula:
+        """`.` stands for the columns that have no other part to play."""
+        return parse_formula(
+            self.formula, table.names, (self.weights, self.group, *self.cluster, *table.index)
+        )
+
     def prepare(
         self, data: Data, known: Learned | None = None, progress: Progress = silent
     ) -> tuple[Design, Dropped]:
-        return prepare(self.formula, data, self.where, self.weights, self.group, known, progress)
+        table = as_table(data)
+        return prepare(self.parse(table), table, self.where, self.weights, self.group, known, progress)
 
 
 def recipe_of(formula: str, **options: Any) -> Recipe:

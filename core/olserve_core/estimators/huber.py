@@ -12,7 +12,7 @@ from olserve_core.errors import Notice
 from olserve_core.estimators.estimator import Estimator, Fit, Terms
 from olserve_core.estimators.least_squares import LeastSquares
 from olserve_core.estimators.penalised import Penalised
-from olserve_core.moments import Sample, Scope
+from olserve_core.moments import Root, Sample, Scope, solve
 from olserve_core.progress import Progress, silent
 from olserve_core.recipe import Recipe
 
@@ -67,7 +67,7 @@ class Huber(Estimator):
             rss=rss,
             ess=plain.ess + plain.rss - rss,
             scale=scale if np.isfinite(error) else None,
-            covariance=(plain if plain.is_least_squares else fit).root.scaled(error),
+            covariance=self._root(sample, terms, fit).scaled(error),
             warnings=(*fit.warnings, _ROBUST, *([] if settled else [_UNSETTLED])),
         )
 
@@ -76,6 +76,14 @@ class Huber(Estimator):
         reduced = self._inner.reduce(replace(fit, covariance=None), terms)
         scale = fit.sigma * (reduced.squares_left / fit.squares_left) ** 0.5 if fit.squares_left > 0 else None
         return replace(reduced, is_least_squares=False, scale=scale)
+
+    def _root(self, sample: Sample, terms: Terms, fit: Fit) -> Root:
+        """As in `rlm`, errors follow the design without Huber's weights, in the form of the fit's moments."""
+        if not (fit.is_least_squares and sample.final):
+            return fit.root
+        moments = sample.moments(fit.moments.precise)
+        columns = self.layout.columns_of(terms)
+        return solve(moments if fit.moments.wide else moments.dense(), columns).root
 
 
 def _residuals(design: Design, fit: Fit) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 lazy from scipy.optimize import nnls
 
 from olserve_core.design import Layout
-from olserve_core.errors import Notice, listing
+from olserve_core.errors import InputError, Notice, listing
 from olserve_core.estimators.estimator import Estimator, Fit, Terms, intercept_of, total_squares
 from olserve_core.estimators.monotone import Monotone
 from olserve_core.estimators.reml import Problem, Ridge
@@ -39,6 +39,15 @@ class Penalised(Estimator):
 
     def fit(self, sample: Sample, terms: Terms, progress: Progress = silent, start: Fit | None = None) -> Fit:
         moments = sample.moments(False, portion(progress, 0, 0.4))
+        for term in terms:
+            if (
+                sample.final
+                and term.role == Role.RANDOM
+                and term.is_factor
+                and len(term.columns) >= moments.n
+            ):
+                message = f"{term.label} has a level for every row, so it cannot be told from the errors."
+                raise InputError("invalid_value", f"{message} Leave it out.")
         return self.solve(moments, terms, portion(progress, 0.4, 1), start, sample.final)
 
     def reduce(self, fit: Fit, terms: Terms) -> Fit:

@@ -21,7 +21,7 @@ from olserve_core.moments.numbering import to_narrow, within
 from olserve_core.moments.solution import with_levels
 from olserve_core.progress import Progress, silent
 
-NO_FREEDOM = 1e-7
+_NO_FREEDOM = 1e-7
 """A block with fewer degrees of freedom, and pulled towards fewer still, has a variance of zero."""
 _LONGEST_STEP = 4.0
 _LEAST_PENALTY = 1e-11
@@ -70,8 +70,8 @@ class Problem:
             moving = ridge.moving
             if np.abs(ridge.pulls[moving]).max(initial=0) < tolerance:
                 break
-            steps = (step for step in _steps(ridge, moving))
-            better = next(filter(None, (self._improved(ridge, moving, step) for step in steps)), None)
+            trials = (self._improved(ridge, moving, step) for step in _steps(ridge, moving))
+            better = next(filter(None, trials), None)
             if better is None:
                 break
             ridge = better
@@ -160,14 +160,14 @@ class Ridge:
 
     @property
     def is_zero(self) -> np.ndarray:
-        """Which blocks are shrunk to nothing."""
-        return (self.freedom < NO_FREEDOM) & (self.pulls > 0)
+        """Which blocks are shrunk to nothing, or have nothing to add to the free columns."""
+        return (self.freedom < _NO_FREEDOM) & (self.pulls > 0) | (self.freedom < 1e-3 * _NO_FREEDOM)
 
     @property
     def moving(self) -> np.ndarray:
         """Which penalties are at neither end of their range."""
         is_least = (self.penalties <= 1.01 * _LEAST_PENALTY * self.problem.scales) & (self.pulls < 0)
-        return ~(self.is_zero | is_least | (self.freedom < 1e-3 * NO_FREEDOM))
+        return ~(self.is_zero | is_least)
 
     @cached_property
     def slopes(self) -> tuple[np.ndarray, np.ndarray]:

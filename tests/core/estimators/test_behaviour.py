@@ -220,3 +220,9 @@ def test_what_cannot_be_fitted_is_refused_with_the_reason(formula, options, code
         fit(formula, DATA, **options)
 
     assert raised.value.code == code and words in raised.value.message
+
+
+def test_a_random_factor_that_cannot_be_told_apart_is_zero_or_refused():
+    assert fit("price ~ zone + (1 | zone)", DATA).summary.variance_components[0].sd == 0
+    with pytest.raises(InputError, match="every row"):
+        fit("price ~ area + (1 | row)", DATA.assign(row=DATA.index))
