@@ -29,16 +29,20 @@ class Feature:
     jobs: Sequence[Job] = ()
     warm_up: Sequence[Step] = ()
     """Run once, in order, in the background when an API process or a worker starts. See `warming.py`."""
+    warm_up_later: Sequence[Step] = ()
+    """Steps that take long to compile, and that no price needs. `olserve serve` gives them to a process of
+    the lowest priority, since a process that compiles can load no other kernel meanwhile."""
     periodic: Sequence[tuple[float, Callable[[Context], object]]] = ()
     """Tasks that every API process and worker repeats, each with its period in seconds."""
 
 
-def warm_up_steps(features: Sequence[Feature]) -> list[Step]:
-    return [step for feature in features for step in feature.warm_up]
+def warm_up_stages(features: Sequence[Feature]) -> tuple[list[Step], list[Step]]:
+    first = [step for feature in features for step in feature.warm_up]
+    return first, [step for feature in features for step in feature.warm_up_later]
 
 
 def start_features(context: Context, features: Sequence[Feature], warm_after: float) -> None:
-    context.in_background(partial(warm_up, warm_up_steps(features)), after=warm_after)
+    context.in_background(partial(warm_up, *warm_up_stages(features)), after=warm_after)
     for feature in features:
         for period, task in feature.periodic:
             context.in_background(partial(task, context), after=period, every=period)

@@ -19,10 +19,12 @@ type Step = Callable[[], object]
 """A function that runs some kernels. Its name identifies it between processes."""
 
 
-def warm_up(steps: Sequence[Step]) -> None:
-    taken_by_others = [step for step in steps if not _run(step, fcntl.LOCK_EX | fcntl.LOCK_NB)]
-    for step in taken_by_others:
-        _run(step, fcntl.LOCK_EX)
+def warm_up(*stages: Sequence[Step]) -> None:
+    """A stage starts when all of the one before is loaded."""
+    for steps in stages:
+        taken_by_others = [step for step in steps if not _run(step, fcntl.LOCK_EX | fcntl.LOCK_NB)]
+        for step in taken_by_others:
+            _run(step, fcntl.LOCK_EX)
 
 
 def is_compiled(step: Step) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from olserve_core.moments import cross_products
+from olserve_core.moments import Moments, cross_products, solve
 from olserve_core.prediction.results import Options
 from olserve_core.training import fit, fit_automatic, select
 from olserve_core.validation.validating import validate
@@ -12,19 +12,35 @@ from olserve_core.validation.validating import validate
 def warm_up() -> None:
     """Run every kernel once on a small table."""
     warm_up_models()
+    warm_up_studies()
+
+
+def warm_up_solving() -> None:
+    """Those of `warm_up_models` that read no rows. It reaches them last, so another process can go ahead."""
+    solve(Moments.of(np.eye(2), np.zeros(2), 2), np.arange(1))
 
 
 def warm_up_models() -> None:
-    """The kernels of fitting and predicting come first."""
-    rows = np.arange(20.0)
-    data = pa.table({"y": np.sin(rows) + rows + 1, "x": rows, "f": list("abcde" * 4)})
+    """All that a fit, an automatic model or a price needs."""
+    data = _table()
     model = fit("y ~ x + f", data)
     model.predictor.predict(model.predictor.reader.table(data), Options())
     cross_products(model.design(data))
-    validate(fit("y ~ x", data), data, "bootstrap", resamples=2)
-    validate(model, data, "loo")
+    fit_automatic("y", data[:6])
+
+
+def warm_up_studies() -> None:
+    """The other estimators, validation and selection."""
+    data = _table()
+    validate(fit("y ~ x", data, cluster=["f"]), data, "bootstrap", resamples=2)
+    validate(fit("y ~ x", data, penalty={}), data, "holdout")
+    validate(fit("y ~ x + f", data), data, "loo")
+    rows = np.arange(15_000)  # so many levels that their sums are sparse
+    fit("y ~ 1 | a + b", pa.table({"y": np.sin(rows), "a": rows // 2, "b": rows % 301}))
     select("y ~ x + f", data, "stepwise")
     select("y ~ x + f", data, "all_subsets", "boot")
-    fit_automatic("y", data[:6])
-    many = np.arange(6000.0)  # enough rows and levels for leverage to keep a factor as codes
-    fit("y ~ factor(level)", pa.table({"y": np.sin(many), "level": many % 200}))
+
+
+def _table() -> pa.Table:
+    rows = np.arange(20.0)
+    return pa.table({"y": np.sin(rows) + rows + 1, "x": rows, "f": list("abcde" * 4)})

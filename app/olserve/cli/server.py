@@ -1,5 +1,6 @@
 """The commands that run the service."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -7,9 +8,10 @@ from typing import Annotated
 import typer
 lazy from pydantic import ValidationError
 
-lazy from olserve.feature import warm_up_steps
+lazy from olserve.feature import warm_up_stages
 lazy from olserve.logs import configure_logging
 lazy from olserve.processes.api import run_api
+lazy from olserve.processes.supervision import die_with
 lazy from olserve.processes.worker import run_worker
 lazy from olserve.registry import FEATURES
 lazy from olserve.settings import Settings
@@ -52,10 +54,16 @@ def migrate() -> None:
 
 
 @commands.command("compile")
-def compile_kernels() -> None:
+def compile_kernels(parent: Annotated[int | None, typer.Option(hidden=True)] = None) -> None:
     """Compile the numerical kernels now, so that the first start does not."""
-    warm_up(warm_up_steps(FEATURES))
-    typer.echo("The kernels are compiled.")
+    first, later = warm_up_stages(FEATURES)
+    if parent is None:
+        warm_up(first, later)
+        typer.echo("The kernels are compiled.")
+    else:  # a server has started this, and takes the first stage itself
+        die_with(parent)
+        os.nice(19)
+        warm_up(later)
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from olserve.web.jobs import Submit, add_job_routes, submit_options
 from olserve.web.resources import IdempotencyKey, create
 from olserve.web.routing import AppContext, Name, Ref, api_router, json_reply
 from olserve.web.uploads import spooled
-from olserve_core.warmup import warm_up_models
+from olserve_core.warmup import warm_up_models, warm_up_solving
 
 router = api_router("models")
 Model = add_job_routes(router, service.FIT, ModelResult)
-FEATURE = Feature(router, jobs=[service.FIT], warm_up=[warm_up_models])
+FEATURE = Feature(router, jobs=[service.FIT], warm_up=[warm_up_models, warm_up_solving])
 
 _DOCUMENT = {
     "type": "object",

@@ -18,8 +18,8 @@ from olserve.logs import configure_logging
 from olserve.processes import importing
 from olserve.processes.machine import respect_cpu_quota, writable_cache
 from olserve.processes.protocol import Protocol
-from olserve.processes.supervision import die_with, supervised_worker
-lazy from olserve.feature import warm_up_steps
+from olserve.processes.supervision import die_with, start_child, supervised_worker
+lazy from olserve.feature import warm_up_stages
 lazy from olserve.main import create_app
 lazy from olserve.processes.demo import load_demo
 lazy from olserve.registry import FEATURES
@@ -51,7 +51,7 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
         if jobs:
             stack.enter_context(supervised_worker())
         with importing():
-            _tell_of_compiling()
+            _start_compiling()
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         greeting = _greeting(Settings(), address, port, demo)
         threading.Thread(target=_greet, args=(address, port, greeting), daemon=True).start()
@@ -74,21 +74,26 @@ def run_api(host: str, port: int, workers: int, jobs: bool, demo: bool) -> None:
         )
 
 
-def _tell_of_compiling() -> None:
-    steps = warm_up_steps(FEATURES)
+def _start_compiling() -> None:
+    first, later = warm_up_stages(FEATURES)
 
-    def tell_of_end() -> None:
-        while not all(map(is_compiled, steps)):
+    def follow() -> None:
+        compiler = start_child("compile")
+        while not all(map(is_compiled, first)):
             time.sleep(0.5)
-        print("All the kernels are compiled. Later starts will not wait for them.", flush=True)
+        print(
+            "Fits and prices are ready. Other kernels, such as selection's, are still compiling.", flush=True
+        )
+        if not compiler.wait():
+            print("All the kernels are compiled. Later starts will not wait for them.", flush=True)
 
-    waiting = "An upload, fit or prediction waits for those that it needs."
+    waiting = "A fit or prediction waits for those that it needs."
     if cache_folder() is None:
         remedy = "To keep them between starts, set NUMBA_CACHE_DIR to a folder that can be written."
         print(f"Compiling the numerical kernels. {waiting} {remedy}", flush=True)
-    elif not all(map(is_compiled, steps)):
+    elif not all(map(is_compiled, [*first, *later])):
         print(f"Compiling the numerical kernels, once for this release. {waiting}", flush=True)
-        threading.Thread(target=tell_of_end, daemon=True).start()
+        threading.Thread(target=follow, daemon=True).start()
 
 
 def _greeting(settings: Settings, address: str, port: int, demo: bool) -> str:

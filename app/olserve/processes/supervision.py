@@ -15,6 +15,11 @@ _STOP_SECONDS = 8
 _RESTART_SECONDS = 0.5
 
 
+def start_child(command: str) -> subprocess.Popen[bytes]:
+    # -P keeps the current folder's modules from shadowing ours.
+    return subprocess.Popen([sys.executable, "-P", "-m", "olserve", command, "--parent", str(os.getpid())])
+
+
 @contextmanager
 def supervised_worker() -> Iterator[None]:
     stopping = threading.Event()
@@ -22,10 +27,7 @@ def supervised_worker() -> Iterator[None]:
     def supervise() -> None:
         pause = 0.0
         while not stopping.wait(pause):
-            # -P keeps the current folder's modules from shadowing ours.
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "olserve", "worker", "--parent", str(os.getpid())]
-            )
+            child = start_child("worker")
             while child.poll() is None and not stopping.wait(0.1):
                 pass
             if stopping.is_set():

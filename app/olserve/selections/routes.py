@@ -5,10 +5,11 @@ from olserve.selections.schemas import SelectionRequest, SelectionResult
 from olserve.selections.service import SELECT
 from olserve.web.jobs import Submit, add_job_routes, submit_options
 from olserve.web.routing import api_router
+from olserve_core.warmup import warm_up_studies
 
 router = api_router("selections")
 Selection = add_job_routes(router, SELECT, SelectionResult)
-FEATURE = Feature(router, jobs=[SELECT])
+FEATURE = Feature(router, jobs=[SELECT], warm_up_later=[warm_up_studies])
 
 
 @router.post("/v1/selections", **submit_options(Selection))
