@@ -48,7 +48,8 @@ class Body:
 
 
 def batches(body: Body, as_text: Collection[str]) -> Iterator[Batch]:
-    marks = {name: mark for name, mark in body.marks.items() if name not in as_text}
+    positions = {name: str(position) for position, name in enumerate(body.names)}
+    marks = {positions[name]: mark for name, mark in body.marks.items() if name not in as_text}
     # A block costs time for each column, but several are in memory at once.
     size = max(_BLOCK_BYTES, min(2**13 * len(body.names), body.end // 8))
     at = body.start
@@ -64,7 +65,7 @@ def batches(body: Body, as_text: Collection[str]) -> Iterator[Batch]:
                 at += len(block) - 1
             texts = {column.name for column in frame if column.dtype == pl.String}
             marks = {name: mark for name, mark in marks.items() if name not in texts}
-            yield batch_of(frame, n_blank)
+            yield batch_of(body.names, frame, n_blank)
 
 
 def _block(file: BinaryIO, at: int, size: int, end: int) -> bytes:
@@ -124,7 +125,7 @@ def _may_have_blank_row(frame: pl.DataFrame) -> bool:
 
 
 def _parse(body: Body, block: bytes, marks: Mapping[str, Mark]) -> pl.DataFrame:
-    """The columns in `marks` as floats, if all their cells in this block are plain. The rest is text."""
+    """The columns at the positions in `marks` as floats, if all their cells in this block are plain."""
 
     def read(floats: Collection[str]) -> pl.DataFrame:
         return pl.read_csv(
@@ -133,11 +134,12 @@ def _parse(body: Body, block: bytes, marks: Mapping[str, Mark]) -> pl.DataFrame:
             skip_lines=1,
             separator=body.dialect.delimiter,
             quote_char='"' if b'"' in block else None,
-            schema={name: pl.Float64 if name in floats else pl.String for name in body.names},
+            schema={name: pl.Float64 if name in floats else pl.String for name in positions},
             null_values=None if body.keeps_na or b"N" not in block else sorted(MISSING - {""}),
             decimal_comma=has_commas and bool(floats),
         )
 
+    positions = list(map(str, range(len(body.names))))
     has_commas = "," in marks.values()
     # Beside decimal commas, Polars would take the point of 1.234 for a decimal one too.
     if not (has_commas and (b"." in block or body.dialect.delimiter == ",")):

@@ -160,7 +160,7 @@ def is_value(cell: str) -> bool:
 
 def name_columns(cells: Row) -> Header:
     """A blank name becomes `column_3`, after its position, and a second `price` becomes `price_2`."""
-    given = [tidy(cell) for cell in cells]
+    given = [tidy(cell.replace("\0", "")) for cell in cells]
     taken = set(given)
     copies: dict[str, int] = {}
     names = []

@@ -58,13 +58,12 @@ def _batches(path: Path, offset: int, limits: Limits, parents: set[str]) -> Iter
     """Polars reads lines for as long as they are flat and alike, and a cursor reads the rest."""
     known: dict[Keys, None] = {}
     n_rows = 0
-    for frame, size in _flat_lines(path, offset):
-        known = dict.fromkeys((key,) for key in frame.columns)
+    for names, frame, size in _flat_lines(path, offset):
+        known = dict.fromkeys((key,) for key in names)
         offset += size
         n_rows += len(frame)
         limits.check_shape(n_rows, len(known))
-        frame.columns = name_columns(frame.columns).names
-        yield batch_of(frame)
+        yield batch_of(name_columns(names).names, frame)
     with path.open(encoding="utf-8") as file:
         file.seek(offset)
         for records in _groups(Cursor(file, lambda: line_at(path, offset)).runs()):
@@ -106,8 +105,8 @@ def _fields(records: list[Record], above: Keys, parents: set[str]) -> Iterator[t
             yield keys, values
 
 
-def _flat_lines(path: Path, offset: int) -> Iterator[tuple[pl.DataFrame, int]]:
-    """Blocks of lines and their sizes, while they have only the keys and types of the first lines."""
+def _flat_lines(path: Path, offset: int) -> Iterator[tuple[list[str], pl.DataFrame, int]]:
+    """Blocks of lines with their keys and sizes, while the keys and types are those of the first."""
     sample = start_of(path, offset, BLOCK_BYTES).rpartition(b"\n")[0]
     types = {str: pl.String, bool: pl.Boolean, int: pl.Float64, float: pl.Float64}
     with suppress(ValueError, KeyError, RecursionError, pl.exceptions.PolarsError), path.open("rb") as file:
@@ -117,9 +116,10 @@ def _flat_lines(path: Path, offset: int) -> Iterator[tuple[pl.DataFrame, int]]:
         file.seek(offset)
         while schema and (block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)).startswith(b"{"):
             frame = pl.read_ndjson(block, schema=schema)
+            frame.columns = list(map(str, range(frame.width)))
             if not _is_faithful(frame, block):
                 return
-            yield frame, len(block)
+            yield list(schema), frame, len(block)
 
 
 def _is_faithful(frame: pl.DataFrame, block: bytes) -> bool:

@@ -114,9 +114,10 @@ def unreadable(message: str) -> InputError:
     return InputError("unreadable_file", message)
 
 
-def batch_of(frame: pl.DataFrame, n_blank: int = 0) -> Batch:
+def batch_of(names: Sequence[str], frame: pl.DataFrame, n_blank: int = 0) -> Batch:
+    """The frame's own columns are named by position, as Polars takes a name like `^a$` for a pattern."""
     table = frame.to_arrow(compat_level=pl.CompatLevel.newest())
-    return Batch(dict(zip(frame.columns, map(contiguous, table.columns))), n_blank)
+    return Batch(dict(zip(names, map(contiguous, table.columns))), n_blank)
 
 
 def array_of(values: Sequence[object]) -> pa.Array:
