@@ -9,6 +9,7 @@ from olserve_core.design import Design, Layout
 from olserve_core.design.bases import written_size
 from olserve_core.design.factors import makes_factor
 from olserve_core.design.layout import check_bases
+from olserve_core.estimators.pricing.estimator import is_price_formula
 from olserve_core.formula import Node, Role
 from olserve_core.moments.precision import is_small
 from olserve_core.recipe import Recipe
@@ -46,6 +47,9 @@ def fit_cost(recipe: Recipe, data: Data) -> FitCost:
     calls += (recipe.where or "").count("(")
     by_row = entries**2 / 2 / _PRODUCTS_PER_SECOND + (entries + 8 * calls) / _CELLS_PER_SECOND
     once = table.n_rows * by_row + narrow**3 / _PRODUCTS_PER_SECOND + sum(sizes) * 5e-6
+    if is_price_formula(formula):
+        seconds = _price_seconds(table.n_rows, len(formula.terms)) * (1 + 3 * recipe.calibrate)
+        return FitCost(len(formula.terms), 2 + sum(sizes), seconds)
     is_penalised = any("s" in node.functions for node in formula.variables) or Role.RANDOM in [
         t.role for t in formula.terms
     ]
@@ -57,7 +61,12 @@ def fit_cost(recipe: Recipe, data: Data) -> FitCost:
 
 def automatic_seconds(data: Data) -> float:
     table = as_table(data)
-    return len(table.names) * (0.02 + 5e-6 * table.n_rows)
+    return 4 * _price_seconds(table.n_rows, len(table.names))
+
+
+def _price_seconds(n_rows: int, n_terms: int) -> float:
+    """One fit of a price model. Its similarity is learned from a sample, with a bounded number of centres."""
+    return 0.02 + 2e-4 * min(n_rows, 5000) + (1e-5 + 3e-7 * n_terms) * n_rows + 1e-4 * n_terms**2
 
 
 def is_quick_selection(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
@@ -76,6 +85,8 @@ def is_quick_selection(recipe: Recipe, strategy: Strategy, data: Data) -> bool:
 def refit_seconds(recipe: Recipe, design: Design, share: float = 1, precise: bool = False) -> float:
     """One run of a recipe on a sample, and its predictions. A subtraction reads a `share` of the rows."""
     layout, strategy = design.layout, recipe.selection
+    if is_price_formula(layout.formula):
+        return _price_seconds(len(design), len(layout.terms))
     n_dense, n_sparse = len(layout.dense), len(layout.sparse)
     products = n_dense**2 + 20 * n_sparse * (n_dense + n_sparse)
     one_pass = len(design) * (2e-8 + 3e-9 * layout.program.width + 3e-11 * products)
@@ -94,6 +105,8 @@ def refit_seconds(recipe: Recipe, design: Design, share: float = 1, precise: boo
 
 def row_seconds(layout: Layout) -> float:
     """Pricing one row that draws no warning."""
+    if is_price_formula(layout.formula):
+        return 2e-5 + 3e-8 * layout.program.width
     narrow = layout.width - len(layout.wide)
     return (
         1e-7 + 1e-8 * layout.program.width + 5e-11 * (len(layout.dense) + narrow * bool(layout.wide)) * narrow
@@ -103,7 +116,7 @@ def row_seconds(layout: Layout) -> float:
 def _passes(recipe: Recipe, is_penalised: bool) -> float:
     """How many fits by least squares the recipe's own is worth."""
     by_loss = 1 if recipe.loss == "squared" else 20
-    return by_loss * (10 if recipe.penalty or recipe.automatic else 5 if is_penalised else 1)
+    return by_loss * (10 if recipe.penalty else 5 if is_penalised else 1)
 
 
 def _shape(node: Node, table: Table) -> tuple[float, float]:

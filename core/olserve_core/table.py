@@ -1,5 +1,6 @@
 """Typed columns: the one form in which the core sees data."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -104,6 +105,19 @@ def as_table(data: Data) -> Table:
     names = list(map(str, labels))
     by_name = dict(zip(names, labels))
     return Table(names, len(data), lambda name: _from_frame(data, by_name[name], name))
+
+
+def spread_over(values: np.ndarray, most: int) -> np.ndarray:
+    """All the values, or `most` of them in order, at steps that no period in the data can follow."""
+    if len(values) <= most:
+        return values
+    return values[np.sort(np.arange(most) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)]
+
+
+def texts_in(column: Column) -> Counter[str]:
+    """How many rows of a text column have each value."""
+    codes, counts = np.unique(column.values[column.values >= 0], return_counts=True)
+    return Counter({column.levels[code]: n for code, n in zip(codes.tolist(), counts.tolist())})
 
 
 def reading_of(arrow_field: pa.Field) -> Reading:

@@ -6,40 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from olserve_core.auto.planning import plan
-from olserve_core.auto.search import choose_terms
+from olserve_core.auto.planning import Request, plan
+from olserve_core.design import Design
+from olserve_core.design.response import ResidualLaw
 from olserve_core.errors import Notice
-from olserve_core.estimators import estimator_for
+from olserve_core.estimators import PriceEstimator, estimator_for
 from olserve_core.metrics import measure
 from olserve_core.model.calibration import Calibration
 from olserve_core.moments import Sample, Scope
 from olserve_core.prediction.model import Model
 from olserve_core.procedures import Procedure
 from olserve_core.progress import Progress, portion, silent
-from olserve_core.recipe import recipe_of
+from olserve_core.recipe import Recipe, recipe_of
 from olserve_core.selection.selecting import Selection, run_selection
 from olserve_core.strategy import Criterion, Method, Strategy
 from olserve_core.table import Data, as_table
-from olserve_core.validation.out_of_fold import out_of_fold
-
-_POST_SELECTION = Notice(
-    "post_selection",
-    "The terms were chosen on these same rows, so R² and the p-values flatter the model. "
-    "Its metrics and calibrated intervals do not: they repeat the choice without each fold.",
-)
+from olserve_core.validation.out_of_fold import fit_and_out_of_fold, out_of_fold
 
 
 def fit(formula: str, data: Data, *, progress: Progress = silent, **options: Any) -> Model:
     """Fit an R formula to a DataFrame or an Arrow table. The options are the fields of `Recipe`."""
-    recipe = recipe_of(formula, **options)
-    design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.1))
-    sample = Sample.of(design)
-    middle = 0.3 if recipe.calibrate else 1
-    estimate = estimator_for(recipe, design.layout).fit(
-        sample, design.layout.terms, portion(progress, 0.1, middle)
-    )
-    model = Model.of(recipe, design, dropped, estimate, formula)
-    return _calibrated(model, sample.scope, portion(progress, middle, 1))
+    return _follow(recipe_of(formula, **options), data, (), progress)
 
 
 def select(
@@ -71,35 +58,56 @@ def fit_automatic(
     *,
     predictors: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
+    time: str | None = None,
+    interactions: bool = True,
     progress: Progress = silent,
     **options: Any,
 ) -> Model:
-    """Build and choose the terms that predict a column. The other options are those of `fit`."""
+    """Write a price model's formula for a column, and fit it. The other options are those of `fit`."""
     table = as_table(data)
+    request = Request(target, predictors, exclude, time, interactions)
     options |= {"calibrate": True, "automatic": True}
-    planned = plan(target, table, recipe_of("", **options), predictors, exclude, portion(progress, 0, 0.05))
-    recipe = planned.recipe
-    design, dropped = recipe.prepare(table, progress=portion(progress, 0.05, 0.1))
-    scope = Scope(design)
-    chosen = choose_terms(Sample(scope), recipe.group, portion(progress, 0.1, 0.3))[0].scope.design
-    estimate = estimator_for(recipe, chosen.layout).fit(Sample.of(chosen), chosen.layout.terms)
-    warnings = (*planned.warnings, _POST_SELECTION)
-    model = Model.of(recipe, chosen, dropped, estimate, chosen.layout.formula.text, warnings)
-    model = replace(
+    planned = plan(request, table, recipe_of("", **options), portion(progress, 0, 0.05))
+    model = _follow(planned.recipe, table, planned.warnings, portion(progress, 0.05, 1))
+    return replace(
         model, summary=replace(model.summary, excluded=planned.excluded, set_aside=planned.set_aside)
     )
-    return _calibrated(model, scope, portion(progress, 0.3, 1))
+
+
+def _follow(recipe: Recipe, data: Data, warnings: Sequence[Notice], progress: Progress) -> Model:
+    design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.1))
+    sample = Sample.of(design)
+    estimator = estimator_for(recipe, design.layout)
+    if recipe.calibrate and isinstance(estimator, PriceEstimator):
+        estimate, linear = fit_and_out_of_fold(
+            Procedure(recipe, design.layout), sample, portion(progress, 0.1, 1)
+        )
+        return _with_errors(
+            Model.of(recipe, design, dropped, estimate, recipe.formula, warnings), design, linear
+        )
+    middle = 0.3 if recipe.calibrate else 1
+    estimate = estimator.fit(sample, design.layout.terms, portion(progress, 0.1, middle))
+    model = Model.of(recipe, design, dropped, estimate, recipe.formula, warnings)
+    return _calibrated(model, sample.scope, portion(progress, middle, 1))
 
 
 def _calibrated(model: Model, scope: Scope, progress: Progress) -> Model:
-    """With the metrics and intervals that out-of-fold predictions give, if its recipe asks for them."""
     if not model.recipe.calibrate:
         return model
-    design = scope.design
-    linear = out_of_fold(Procedure(model.recipe, design.layout), scope, progress)
+    linear = out_of_fold(Procedure(model.recipe, scope.design.layout), scope, progress)
+    return _with_errors(model, scope.design, linear)
+
+
+def _with_errors(model: Model, design: Design, linear: np.ndarray) -> Model:
+    """With the metrics and intervals that out-of-fold predictions give."""
     response = design.response()
+    if model.estimate.pricing:
+        calibration = Calibration.following_rows(design, model.estimate, model.recipe.group, linear)
+        if model.residual_law:  # its own rows' residuals are too small to give a new row's mean
+            model = replace(model, residual_law=ResidualLaw.of(response - linear, design.weights))
+    else:
+        calibration = Calibration.of(linear, response - linear, design.weights)
     inverse = model.inverse.for_rows(design)
     with np.errstate(all="ignore"):
         summary = replace(model.summary, metrics=measure(inverse(response), inverse(linear)))
-    calibration = Calibration.of(linear, response - linear, design.weights)
     return replace(model, summary=summary, calibration=calibration)

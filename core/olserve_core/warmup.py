@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from olserve_core.moments import Moments, cross_products, solve
 from olserve_core.prediction.results import Options
-from olserve_core.training import fit, fit_automatic, select
+from olserve_core.training import fit, select
 from olserve_core.validation.validating import validate
 
 
@@ -25,8 +25,8 @@ def warm_up_models() -> None:
     data = _table()
     model = fit("y ~ x + f", data)
     model.predictor.predict(model.predictor.reader.table(data), Options())
+    fit("y ~ curve(x) + (1 | f) + similar()", pa.concat_tables([data] * 3))
     cross_products(model.design(data))
-    fit_automatic("y", data[:6])
 
 
 def warm_up_studies() -> None:

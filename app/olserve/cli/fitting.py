@@ -42,6 +42,10 @@ def fit(
     target: Annotated[str | None, typer.Option(help="In place of a formula: the column to predict.")] = None,
     predictor: Annotated[list[str] | None, typer.Option(help="With --target: use only these.")] = None,
     exclude: Annotated[list[str] | None, typer.Option(help="With --target: never use these.")] = None,
+    time: Annotated[str | None, typer.Option(help="With --target: the date that each price is for.")] = None,
+    additive: Annotated[
+        bool, typer.Option("--no-interactions", help="With --target: stay additive.")
+    ] = False,
     name: Name = None,
     where: Where = None,
     weights: Weights = None,
@@ -71,6 +75,8 @@ def fit(
             target=target,
             predictors=predictor or None,
             exclude=exclude or None,
+            time=time,
+            interactions=False if additive else None,
             name=name,
             where=where,
             weights=weights,

@@ -78,6 +78,10 @@ def model(result: results.Model) -> Lines:
         )
     if penalty := result.json.get("penalty"):
         yield f"Penalty: alpha {number(penalty['alpha'])}, lambda {number(penalty['lambda'])}"
+    if importance := result.json.get("importance"):
+        yield ""
+        shares = [f"{share:.1%}" for share in _each(importance, "share")]
+        yield from table([("<Column", _each(importance, "column")), ("Importance", shares)])
     if excluded := result.json["excluded"]:
         yield ""
         yield from table([("<Excluded", _each(excluded, "column")), ("<Reason", _each(excluded, "reason"))])

@@ -44,6 +44,8 @@ class Automatic(Fitting, total=False):
     monotone: Mapping[str, Direction] | None
     loss: Loss | None
     target: str | None
+    time: str | None
+    interactions: bool | None
     predictors: Sequence[str] | None
     exclude: Sequence[str] | None
 

@@ -101,6 +101,7 @@ class Model(Resource):
     fit: Fit
     metrics: Metrics | None
     coefficients = Table("name")
+    importance = Table("column")
     excluded = Table("column")
 
 

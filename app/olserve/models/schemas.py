@@ -8,7 +8,7 @@ from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
 from olserve_core.metrics import Metrics
-from olserve_core.model.summary import Coefficient, FitStatistics, VarianceComponent
+from olserve_core.model.summary import Coefficient, FitStatistics, Importance, VarianceComponent
 from olserve_core.recipe import CovarianceKind, Direction, Loss, StrengthRule
 from olserve_core.screening.columns import Exclusion
 from olserve_core.screening.target import SetAside
@@ -67,6 +67,10 @@ class FitRequest(FitOptions):
     target: str | None = Field(None, description="The column to predict with an automatic model.")
     predictors: list[str] | None = Field(None, description="With `target`: use only these columns.")
     exclude: list[str] | None = Field(None, description="With `target`: never use these columns.")
+    time: str | None = Field(
+        None, description="With `target`: the date column that each price is for. By default, the only one."
+    )
+    interactions: bool = Field(True, description="With `target`: false gives a purely additive model.")
     penalty: PenaltyRequest | None = None
     monotone: dict[str, Direction] | None = Field(
         None, description="Columns with which the value may move only one way, while the others stay fixed."
@@ -77,8 +81,11 @@ class FitRequest(FitOptions):
     def _one_way(self) -> Self:
         if (self.formula is None) == (self.target is None):
             raise ValueError("send either 'formula' or 'target'")
-        if self.formula is not None and (self.predictors is not None or self.exclude is not None):
-            raise ValueError("'predictors' and 'exclude' go with 'target', not with 'formula'")
+        given = (self.predictors, self.exclude, self.time) != (None, None, None) or not self.interactions
+        if self.formula is not None and given:
+            raise ValueError(
+                "'predictors', 'exclude', 'time' and 'interactions' go with 'target', not 'formula'"
+            )
         return self
 
 
@@ -119,6 +126,9 @@ class ModelResult(BaseModel):
     warnings: list[Notice]
     metrics: Metrics | None = Field(description="Cross-validated, for an automatic or calibrated model.")
     excluded: list[Exclusion] | None = Field(description="The columns that an automatic model left out.")
+    importance: list[Importance] | None = Field(
+        None, description="Each column's share of a price model's variation, largest first."
+    )
     set_aside: SetAside | None = Field(description="The rows that an automatic model took for placeholders.")
     cluster: list[str] = Field([], description="The columns that errors are clustered by.")
     monotone: dict[str, Direction] = {}

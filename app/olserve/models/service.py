@@ -35,7 +35,9 @@ def fit(context: Context, request: FitRequest, progress: Progress) -> Draft:
     if request.target is None:
         model = olserve_core.fit(request.formula or "", data, progress=progress, **options)
     else:
-        options |= {"predictors": request.predictors, "exclude": request.exclude or ()}
+        options |= request.model_dump(
+            include={"predictors", "exclude", "time", "interactions"}, exclude_none=True
+        )
         model = olserve_core.fit_automatic(request.target, data, progress=progress, **options)
     return model_draft(model, dataset)
 

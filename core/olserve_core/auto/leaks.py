@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from olserve_core.design.rows import spread_over
 from olserve_core.screening.profile import Profile
+from olserve_core.table import spread_over
 
-_SAMPLE = 5000
+_SAMPLE, _SAMPLE_CELLS = 5000, 10_000_000
 _LEAST_ROWS = 20
 _EXACT = 0.002
 """The share of the target's variance that a relation may leave, for rounding, and still be arithmetic."""
@@ -33,7 +33,9 @@ def find_leaks(target: Profile, profiles: Sequence[Profile]) -> dict[str, str]:
     """The reason for each leaking column."""
     y = target.column.values
     low, high = np.quantile(y, [0.005, 0.995])  # one extreme row can fake a relation
-    rows = spread_over(np.flatnonzero((low <= y) & (y <= high)), _SAMPLE)
+    rows = spread_over(
+        np.flatnonzero((low <= y) & (y <= high)), min(_SAMPLE, _SAMPLE_CELLS // (len(profiles) + 1))
+    )
     y, leaks = y[rows], {}
     for profile in profiles:
         is_text = profile.type == "text"
@@ -123,19 +125,30 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _arithmetic_pairs(y: np.ndarray, x: np.ndarray) -> list[tuple[int, int]]:
-    """The pairs of rows of x for which y ± x[i] ± x[j] is all but constant, wherever the three are finite."""
+    """The pairs of rows of x for which y ± x[i] ± x[j] is all but constant, wherever the three are finite.
+
+    Of very many rows, one of each pair must be among those that are most correlated with y.
+    """
     usable = np.isfinite(x) & np.isfinite(y)
-    mask, y = usable.astype(float), np.where(np.isfinite(y), y - np.median(y[np.isfinite(y)]), 0)
-    x = np.where(
-        usable, x - np.where(usable, x, 0).sum(axis=1, keepdims=True) / mask.sum(axis=1, keepdims=True), 0
-    )
-    # Entry i, j of each matrix is over the rows that both i and j have.
-    n, sum_x, sum_y = mask @ mask.T, x @ mask.T, (mask * y) @ mask.T
-    xx, xy = (x * x) @ mask.T - sum_x**2 / n, (x * y) @ mask.T - sum_x * sum_y / n
-    cross, yy = x @ x.T - sum_x * sum_x.T / n, (mask * y * y) @ mask.T - sum_y**2 / n
-    left = np.min(
-        [yy + xx + xx.T + 2 * (a * xy + b * xy.T + a * b * cross) for a in (1, -1) for b in (1, -1)], axis=0
-    )
-    both_matter = left < _EXACT * 50 * np.minimum(xx, xx.T)
-    found = np.triu((left < _EXACT * yy) & both_matter & (n >= max(_LEAST_ROWS, len(y) / 20)), 1)
-    return [(i, j) for i, j in np.argwhere(found).tolist()]
+    mask = usable.astype(float)
+    y = np.where(np.isfinite(y), y - np.median(y[np.isfinite(y)]), 0)
+    x = np.where(usable, x, 0)
+    x = mask * (x - x.sum(axis=1, keepdims=True) / mask.sum(axis=1, keepdims=True))
+    anchors = np.argsort(-np.abs(x @ y) / np.linalg.norm(x, axis=1))[:_MOST_PARTNERS]
+    u, u_mask = x[anchors], mask[anchors]
+    # Entry i, j of each matrix is over the rows that both anchor i and column j have.
+    n = u_mask @ mask.T
+    sum_u = u @ mask.T
+    sum_x = u_mask @ x.T
+    sum_y = (u_mask * y) @ mask.T
+    uu = (u * u) @ mask.T - sum_u**2 / n
+    xx = u_mask @ (x * x).T - sum_x**2 / n
+    yy = (u_mask * y * y) @ mask.T - sum_y**2 / n
+    ux = u @ x.T - sum_u * sum_x / n
+    uy = (u * y) @ mask.T - sum_u * sum_y / n
+    xy = (u_mask * y) @ x.T - sum_x * sum_y / n
+    left = yy + uu + xx + 2 * np.minimum(ux - np.abs(uy + xy), -ux - np.abs(uy - xy))
+    both_matter = left < _EXACT * 50 * np.minimum(uu, xx)
+    found = (left < _EXACT * yy) & both_matter & (n >= max(_LEAST_ROWS, len(y) / 20))
+    pairs = ((int(anchors[i]), j) for i, j in np.argwhere(found).tolist())
+    return sorted({(min(pair), max(pair)) for pair in pairs if pair[0] != pair[1]})

@@ -1,5 +1,6 @@
 """From an expression's tree to program steps, learning from the data what is not yet known."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal as OneOf
@@ -13,6 +14,7 @@ from olserve_core.design.source import Source, numbers_among
 from olserve_core.design.text import answer
 from olserve_core.formula import Call, Chain, Literal, Name, Node
 from olserve_core.spellings import ColumnType
+from olserve_core.table import spread_over, texts_in
 
 type Contrasts = OneOf["treatment", "poly", "sum", "helmert"]
 
@@ -34,12 +36,14 @@ class Basis:
 
     Each of the `penalties` is a block of the steps, whose squared coefficients are penalised with one weight.
     `probes`, if given, are fewer steps that are finite exactly when all the columns are.
+    `axes` has, for each block, any weights under which its columns add up to a value's rank.
     """
 
     steps: tuple[int, ...]
     names: tuple[str, ...] = ()
     penalties: tuple[range, ...] = ()
     probes: tuple[int, ...] = ()
+    axes: tuple[tuple[float, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -149,6 +153,10 @@ class Compiler(Builder):
         """How many of the rows have each level."""
         codes = np.fmin(self.compute(value.step)[0], len(value.levels)).astype(np.intp)
         return np.bincount(codes, minlength=len(value.levels) + 1)[:-1]
+
+    def cells(self, node: Name, most: int) -> Counter[str]:
+        """How often each text occurs, in at `most` so many rows. The model learns no levels from this."""
+        return texts_in(self._data().table[node.name].take(spread_over(self.rows, most)))
 
     def _data(self) -> Source:
         if self._source is None:

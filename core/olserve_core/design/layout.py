@@ -48,6 +48,7 @@ class Variable:
     names: tuple[str, ...] = ()
     """Those of the steps, where they are not just numbered."""
     penalties: tuple[range, ...] = ()
+    axes: tuple[tuple[float, ...], ...] = ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -281,7 +282,9 @@ def _too_wide(term: Term, size: int) -> FormulaError:
 def _variable(compiler: Compiler, node: Node) -> Variable:
     value, probes = compiler.variable(node), probes_of(compiler, node)
     if isinstance(value, Basis):
-        return Variable(node, value.steps, probes, names=value.names, penalties=value.penalties)
+        return Variable(
+            node, value.steps, probes, names=value.names, penalties=value.penalties, axes=value.axes
+        )
     if value.type in ("number", "date"):
         return Variable(node, probes, probes)
     factor = Value("text", value.step, value.levels or BOOLEAN_LEVELS)

@@ -13,6 +13,7 @@ from olserve_core.design.source import Bound, Source
 from olserve_core.formula import Formula, Term
 from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress, silent
+from olserve_core.table import spread_over
 
 _SHIFT_SAMPLE = 255
 
@@ -151,10 +152,3 @@ class Design:
     def offsets(self) -> np.ndarray | float:
         offset = self.layout.offset
         return 0.0 if offset is None else self.bound.compute(self.rows, np.array([offset]))[0]
-
-
-def spread_over(values: np.ndarray, most: int) -> np.ndarray:
-    """All the values, or `most` of them in order, at steps that no period in the data can follow."""
-    if len(values) <= most:
-        return values
-    return values[np.sort(np.arange(most) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)]

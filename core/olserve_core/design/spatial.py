@@ -30,7 +30,9 @@ def place_bumps(points: np.ndarray, count: int) -> np.ndarray:
 def cover(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` k-means centres of points (2 × n), and each one's mean distance to its two neighbours."""
     distinct = np.unique(points[0] + 1j * points[1])
-    distinct = np.random.default_rng(0).permutation(distinct)[:_MOST_POINTS]
+    # In an order that their values decide, so that a few more points leave most centres where they were.
+    hashes = (distinct.real.view(np.uint64) ^ distinct.imag.view(np.uint64) >> 7) * 0x9E3779B97F4A7C15
+    distinct = distinct[np.argsort((hashes ^ hashes >> 31) * 0x9E3779B97F4A7C15)[:_MOST_POINTS]]
     flat = np.column_stack([distinct.real, distinct.imag])
     with warnings.catch_warnings(action="ignore"):  # an empty cluster keeps its place, which does no harm
         centres, _ = kmeans2(flat, flat[:count], minit="matrix")
@@ -47,7 +49,7 @@ def _spatial(compiler: Compiler, call: Call, /, lat: Node, lon: Node, k: Node | 
         DEFAULT_BUMPS if k is None else whole(k, 1, MAX_BASIS_COLUMNS),
     )
     bumps = compiler.learn_numbers(call, lambda: place_bumps(compiler.sample(call, *steps), count).ravel())
-    return Basis(tuple(_emit(compiler, steps, *bump) for bump in bumps.reshape(-1, 3).tolist()))
+    return Basis(tuple(emit_bump(compiler, steps, *bump) for bump in bumps.reshape(-1, 3).tolist()))
 
 
 @function("near")
@@ -55,10 +57,10 @@ def _near(compiler: Compiler, call: Call, /, lat: Node, lon: Node, lat0: Node, l
     if not real(km) > 0:
         raise km.error("invalid_formula", "the radius, in km, must be above 0.")
     steps = compiler.number(lat), compiler.number(lon)
-    return Value("number", _emit(compiler, steps, real(lat0), real(lon0), real(km)))
+    return Value("number", emit_bump(compiler, steps, real(lat0), real(lon0), real(km)))
 
 
-def _emit(compiler: Compiler, steps: tuple[int, int], lat: float, lon: float, km: float) -> int:
+def emit_bump(compiler: Compiler, steps: tuple[int, int], lat: float, lon: float, km: float) -> int:
     per_degree = _KM_PER_DEGREE / km
     return compiler.emit(
         Op.BUMP, *steps, constants=[lat, per_degree, lon, per_degree * np.cos(np.radians(lat))]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from olserve_core.design.rows import spread_over
 from olserve_core.diagnostics.rows import Influence
+from olserve_core.table import spread_over
 
 _SAMPLE = 10_000
 """Enough rows to show any pattern that is large enough to report."""

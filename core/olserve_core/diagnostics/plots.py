@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from olserve_core.design.rows import spread_over
 from olserve_core.diagnostics.rows import Influence, lowest
 from olserve_core.metrics import defined
+from olserve_core.table import spread_over
 
 _MOST_UNTHINNED = 2000
 _SAMPLE = 1500

@@ -51,8 +51,8 @@ class Influence:
         self.design = model.design(data)
         self.is_plain = is_plain(model)
         moments = fit.moments
-        self.fitted = self.design.linear(fit.coefficients, moments.shift)
-        self.residual = self.design.residuals(fit.coefficients, moments.shift)
+        self.fitted = fit.linear(self.design)
+        self.residual = fit.residuals(self.design)
         self.scale = self.design.root_weights()
         self.pearson = self.residual if self.scale is None else self.residual * self.scale
         rounding = 1e-28 * (moments.norms[-1] + moments.total_weight * moments.shift[-1] ** 2)

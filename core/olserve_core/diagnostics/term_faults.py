@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 from olserve_core.design import TermColumns
-from olserve_core.design.rows import spread_over
 from olserve_core.diagnostics.collinearity import estimated_columns, log_gvif
 from olserve_core.diagnostics.finding import CHANCE, Finding, finding
 from olserve_core.diagnostics.rows import Influence
@@ -15,6 +14,7 @@ from olserve_core.formula import Role, quote
 from olserve_core.moments import solve
 from olserve_core.screening.columns import is_identifier, is_named_as_id
 from olserve_core.screening.profile import Profile
+from olserve_core.table import spread_over
 
 _VIF = 10.0, 100.0
 """The least that is reported, and what is serious."""

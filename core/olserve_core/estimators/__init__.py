@@ -6,11 +6,12 @@ from olserve_core.estimators.estimator import Estimator, Fit
 from olserve_core.estimators.huber import Huber
 from olserve_core.estimators.least_squares import LeastSquares
 from olserve_core.estimators.penalised import Penalised
+from olserve_core.estimators.pricing.estimator import PriceEstimator
 from olserve_core.recipe import Recipe
 
-__all__ = ["Estimator", "Fit", "estimator_for"]
+__all__ = ["Estimator", "Fit", "PriceEstimator", "estimator_for"]
 
-_ESTIMATORS: tuple[type[Estimator], ...] = (ElasticNet, Huber, Penalised, LeastSquares)
+_ESTIMATORS: tuple[type[Estimator], ...] = (PriceEstimator, ElasticNet, Huber, Penalised, LeastSquares)
 
 
 def estimator_for(recipe: Recipe, layout: Layout) -> Estimator:

@@ -9,8 +9,9 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from olserve_core.design import Layout, TermColumns
+from olserve_core.design import Design, Layout, TermColumns
 from olserve_core.errors import InputError, Notice
+from olserve_core.estimators.similarity import Pricing, Similarity
 from olserve_core.moments import Moments, Root, Sample
 from olserve_core.moments.solution import residual_vector
 from olserve_core.progress import Progress, silent
@@ -77,6 +78,24 @@ class Fit:
     """λ for each penalised block of the fitted terms. It is 0 for a block that was shrunk to nothing."""
     path: PenaltyPath | None = None
     warnings: tuple[Notice, ...] = ()
+    pricing: Pricing | None = None
+
+    @property
+    def similarities(self) -> tuple[Similarity, ...]:
+        return self.pricing.similarities if self.pricing else ()
+
+    def similar(self, design: Design) -> np.ndarray | float:
+        """What a price model adds to each row's linear prediction."""
+        shift = self.moments.shift
+        return sum(design.each_row(each.of_block, shift) for each in self.similarities)
+
+    def linear(self, design: Design) -> np.ndarray:
+        """The predictions of a design's rows, on the model's scale."""
+        return design.linear(self.coefficients, self.moments.shift) + self.similar(design)
+
+    def residuals(self, design: Design) -> np.ndarray:
+        """On the model's scale, without weights."""
+        return design.residuals(self.coefficients, self.moments.shift) - self.similar(design)
 
     @property
     def df_residual(self) -> int | float:
@@ -109,6 +128,13 @@ class Fit:
         """`coefficients` for the unshifted columns."""
         return np.append(self.intercept, self.coefficients[1:])
 
+    def effect_variance(self, columns: Sequence[int]) -> float:
+        """Over the training rows, of the sum of some columns times their coefficients."""
+        effect = np.zeros((len(self.coefficients), 1))
+        effect[columns, 0] = self.coefficients[columns]
+        products = self.moments.times(effect) / self.moments.total_weight
+        return max(float(np.vdot(effect, products) - products[0, 0] ** 2), 0)
+
     def unshifting(self, columns: np.ndarray) -> np.ndarray | sparse.csr_array:
         """The `estimates` of some columns, as combinations of the `coefficients`: a row for each."""
         shift = self.moments.shift
@@ -136,6 +162,7 @@ class Fit:
             wide in (layout.wide, range(0))
             and self.moments.is_sound(width)
             and all(root.is_sound(width, wide) for root in roots)
+            and (self.pricing is None or self.pricing.is_sound(width))
             and self.coefficients.shape == (width,)
             and np.isfinite(self.coefficients).all()
             and self.aliased.dtype.kind == "i"

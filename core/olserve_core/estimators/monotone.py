@@ -105,7 +105,7 @@ def _rising(layout: Layout, term: TermColumns, prover: _Prover) -> Iterator[_Bou
             yield {column: direction}
     for slopes in splines.values():
         for weights in np.column_stack(list(slopes.values())):
-            yield dict(zip(slopes, weights.tolist()))
+            yield {column: weight for column, weight in zip(slopes, weights.tolist()) if weight}
 
 
 class _Prover:

@@ -72,7 +72,7 @@ class Penalised(Estimator):
         problem = Problem(moments, np.setdiff1d(columns, free.aliased, True), blocks, free.rank)
         earlier = None if start is None else np.where(start.penalties, start.penalties, 1e4 * problem.scales)
         ridge = problem.optimise(earlier, _REPORTED_TOLERANCE if final else _PRICING_TOLERANCE, progress)
-        effects, binding = _bounded(ridge, self._monotone.bounds(moments)[:, problem.kept])
+        effects, binding = bounded(ridge, self._monotone.bounds(moments)[:, problem.kept])
         coefficients = self._monotone.snapped(ridge.coefficients_for(effects), moments)
         rss = ridge.penalised_rss + np.square(effects - ridge.effects).sum()
         rss = max(rss - ridge.charges_of(coefficients).sum(), 0)
@@ -101,7 +101,7 @@ class Penalised(Estimator):
         return [Notice("monotone_binds", message)] if terms else []
 
 
-def _bounded(ridge: Ridge, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def bounded(ridge: Ridge, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The effects nearest the fit's for which bounds @ b ≥ 0, and the bounds that bind.
 
     This is the dual problem: the multipliers of the bounds are a non-negative least-squares fit.

@@ -1,12 +1,16 @@
 """Intervals from out-of-fold residuals, in bands of the predicted value."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
 from scipy import special
+
+from olserve_core.design import Design
+from olserve_core.estimators import Fit
+from olserve_core.estimators.pricing.spread import learn_spread
 
 _SCORES = np.linspace(-4, 4, 161)
 """The normal scores at which each band's residual quantiles are kept."""
@@ -15,14 +19,29 @@ _MOST_BANDS = 6
 
 
 @dataclass(frozen=True)
+class Spread:
+    """A shifted design row z has errors in proportion to exp(z @ coefficients) √(1 + leverage).
+
+    `variance` is that of a normal law whose 90% interval is as wide as the errors', over all rows.
+    """
+
+    coefficients: np.ndarray
+    variance: float
+
+
+@dataclass(frozen=True)
 class Calibration:
-    """`quantiles[b]` describes the residuals of predictions near `centres[b]`, both on the model's scale."""
+    """`quantiles[b]` describes the residuals of predictions near `centres[b]`, both on the model's scale.
+
+    With a `spread`, those are of the residuals divided by it.
+    """
 
     GRID: ClassVar[int] = len(_SCORES)
     centres: np.ndarray
     quantiles: np.ndarray
     unit_weight: Calibration | None = None
     """Of a weighted fit: the same for each residual times the root of its weight."""
+    spread: Spread | None = None
 
     @classmethod
     def of(
@@ -33,6 +52,17 @@ class Calibration:
         centres = np.array([np.median(predicted[band]) for band in bands])
         unit_weight = None if weights is None else cls.of(predicted, residuals * np.sqrt(weights))
         return cls(centres, np.array([_quantiles(residuals[band]) for band in bands]), unit_weight)
+
+    @classmethod
+    def following_rows(
+        cls, design: Design, fit: Fit, group: str | None, predicted: np.ndarray
+    ) -> Calibration:
+        """For a price model, from its out-of-fold predictions."""
+        errors = design.response() - predicted
+        coefficients, rows, scales = learn_spread(design, fit, group, errors)
+        variance = (np.quantile(np.abs(errors), 0.9) / special.ndtri(0.95)) ** 2
+        bands = cls.of(predicted[rows], errors[rows] / scales, design.take(rows).weights)
+        return replace(bands, spread=Spread(coefficients, float(variance)))
 
     def margins(
         self, linear: np.ndarray, level: float, weights: np.ndarray | None = None

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from olserve_core.errors import InputError, OlserveError
+from olserve_core.estimators.pricing.estimator import PriceEstimator
 from olserve_core.formula import Role
 from olserve_core.model.fitted import FittedModel
 from olserve_core.model.format1 import read_format_1
@@ -64,12 +65,16 @@ def _check(model: FittedModel) -> None:
             (bands.centres, (len(bands.quantiles),)),
             (bands.quantiles, (bands.centres.size, bands.GRID)),
         ]
+        if bands.spread:
+            shapes += [(bands.spread.coefficients, (layout.width,))]
     for term in layout.terms:
         if term.role != Role.FIXED:
             shapes.append((model.level_counts[term.term.variables[-1].text], (len(term.columns),)))
     are_sound = all(array.shape == shape and np.isfinite(array).all() for array, shape in shapes)
     if not (are_sound and fit.is_sound(layout) and fit.moments.n == model.fit.n_obs):
         raise ValueError("its arrays do not fit its terms")
+    if (fit.pricing is None) == isinstance(model.estimator, PriceEstimator):
+        raise ValueError("its fit does not follow its formula")
     if (fit.path is None) != (model.estimator.recipe.penalty is None):
         raise ValueError("its fit does not follow its recipe")
     columns = reported_columns(layout)

@@ -13,7 +13,6 @@ from olserve_core.design.blueprint import Learned
 from olserve_core.design.expressions import Expressions, conditions_in, weight_in
 from olserve_core.design.layout import predictor_layout
 from olserve_core.design.response import Inverse, ResidualLaw, inverse_of, proven_inverse
-from olserve_core.design.rows import spread_over
 from olserve_core.errors import Notice
 from olserve_core.estimators import Estimator, Fit, estimator_for
 from olserve_core.formula import Node, Role
@@ -21,7 +20,7 @@ from olserve_core.model.calibration import Calibration
 from olserve_core.model.summary import FitStatistics, Summary, summarise
 from olserve_core.moments.coordinates import Coordinates
 from olserve_core.recipe import Recipe
-from olserve_core.table import Data
+from olserve_core.table import Data, spread_over
 
 _EXACT_LEVERAGE_WORK = 5e8
 _LEVERAGE_SAMPLE = 4096
@@ -61,7 +60,7 @@ class FittedModel:
         inverse = proven_inverse(design)
         law = None
         if inverse.steps:
-            law = ResidualLaw.of(design.residuals(fit.coefficients, fit.moments.shift), design.weights)
+            law = ResidualLaw.of(fit.residuals(design), design.weights)
         summary = summarise(design, dropped, fit, formula, recipe.level, warnings, inverse)
         mean_offset = float(np.mean(design.offsets()))
         columns = design.source.table.names
@@ -168,7 +167,7 @@ def _level_counts(design: Design, fit: Fit) -> dict[str, np.ndarray]:
 def _leverage_limit(design: Design, fit: Fit) -> float | None:
     """The largest leverage in training. Where that would rival the fit's cost, twice a sample's largest."""
     layout = design.layout
-    if any(term.role != Role.FIXED for term in layout.terms):
+    if fit.pricing or any(term.role != Role.FIXED for term in layout.terms):
         return None
     work = len(design) * fit.edf * (len(layout.dense) + 8 * len(layout.sparse))
     if work < _EXACT_LEVERAGE_WORK or len(design) <= _LEVERAGE_SAMPLE:

@@ -50,7 +50,8 @@ def read_format_1[M: FittedModel](text: msgspec.Raw, kind: type[M]) -> M:
     if old.robust_root is not None:
         fit = replace(fit, covariance=Root(old.robust_root))
     return kind(
-        recipe=old.recipe,
+        # An automatic recipe listed the candidates of a search. The terms that it chose are now fixed.
+        recipe=replace(old.recipe, formula=old.summary.formula) if old.recipe.automatic else old.recipe,
         summary=replace(old.summary, fit=replace(old.summary.fit, edf=fit.edf)),
         blueprint=old.blueprint,
         estimate=fit,

@@ -21,7 +21,7 @@ class Packed:
     symmetric: bool
     stored: bytes
     values: bytes
-    stored_as: Literal["<f8", "<i4", "<u2", "|u1"] = "<f8"
+    stored_as: Literal["<f8", "<f4", "<i4", "<u2", "|u1"] = "<f8"
     is_index: bool = False
 
     @classmethod
@@ -92,7 +92,9 @@ class Unpacker:
 
 
 def _narrowest(values: np.ndarray) -> Any:
-    if not (values[:64] % 1 == 0).all():
-        return "<f8"
-    with np.errstate(invalid="ignore"):
-        return next((kind for kind in ("|u1", "<u2", "<i4") if (values.astype(kind) == values).all()), "<f8")
+    def holds(kind: str, some: np.ndarray) -> bool:
+        return bool((some.astype(kind) == some).all())
+
+    with np.errstate(all="ignore"):
+        kinds = (kind for kind in ("|u1", "<u2", "<i4", "<f4") if holds(kind, values[:64]))
+        return next((kind for kind in kinds if holds(kind, values)), "<f8")

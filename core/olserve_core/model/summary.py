@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,12 @@ class VarianceComponent:
 
 
 @dataclass(frozen=True)
+class Importance:
+    column: str
+    share: float
+
+
+@dataclass(frozen=True)
 class Summary:
     """What a reader sees of a model."""
 
@@ -80,6 +87,7 @@ class Summary:
     set_aside: SetAside | None = None
     variance_components: tuple[VarianceComponent, ...] = ()
     penalty: PenaltyPath | None = None
+    importance: tuple[Importance, ...] | None = None
 
 
 def summarise(
@@ -107,6 +115,7 @@ def summarise(
         warnings=tuple(notices),
         variance_components=tuple(variance_components(layout.terms, fit)),
         penalty=fit.path,
+        importance=tuple(starmap(Importance, fit.pricing.importance.items())) if fit.pricing else None,
     )
 
 

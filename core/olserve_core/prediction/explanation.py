@@ -19,7 +19,7 @@ def explain(scorer: Scorer, inverse: Inverse, feeds: np.ndarray) -> list[Explana
         elif inverse.steps:  # the change in the response's units, split as it is on the model's scale
             total = shares.sum(axis=1, keepdims=True)
             shares *= np.where(total == 0, 1, (inverse(scorer.base + total) - base) / total)
-    names = np.array(scorer.inputs, object)[order].tolist()
+    names = np.array(scorer.explained, object)[order].tolist()
     if multiplies:
         return [
             Explanation(base, "multiply", [Contribution(c, multiplier=s) for c, s in zip(*row)])

@@ -8,6 +8,7 @@ lazy import pandas as pd
 from olserve_core.model import FittedModel
 from olserve_core.model.document import read_model
 from olserve_core.prediction.predictor import Predictor
+from olserve_core.prediction.price_predictor import PricePredictor
 from olserve_core.prediction.results import Options
 from olserve_core.table import Data
 
@@ -15,7 +16,7 @@ from olserve_core.table import Data
 class Model(FittedModel):
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self)
+        return (PricePredictor if self.estimate.pricing else Predictor)(self)
 
     def predict(self, data: Data, **options: Any) -> pd.DataFrame:
         """One row of results for each row of data. The options are those of `Options`."""

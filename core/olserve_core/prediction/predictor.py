@@ -20,11 +20,12 @@ from olserve_core.prediction import scorer as flags
 from olserve_core.prediction.cells import Cells, Reader
 from olserve_core.prediction.explanation import explain
 from olserve_core.prediction.extras import Extras
-from olserve_core.prediction.results import Explanation, Options, Predictions
+from olserve_core.prediction.results import Explanation, Options, Predictions, Reduced
 from olserve_core.prediction.scorer import FLAGS, LINEAR, LOWER, UPPER, Scorer
-from olserve_core.prediction.unknowns import Gap, Inspector
+from olserve_core.prediction.unknowns import Fault, Gap, Inspector
 
 LEAST_EXPLAINED_SHARE = 0.25
+_MOST_SUGGESTED = 6
 _REDUCED_CACHE_BYTES = 32 << 20
 
 _t_quantile = lru_cache(1024)(t_quantile)
@@ -46,6 +47,9 @@ _NO_VALUE = Notice(
 
 
 class Predictor:
+    _scorer_type = Scorer
+    _fewest_cached = 1
+
     def __init__(self, model: FittedModel) -> None:
         self.reader = Reader(model.layout.program, model.blueprint.learned.inputs)
         self._extras = Extras(model)
@@ -57,7 +61,9 @@ class Predictor:
         self._inspector = Inspector(model.layout, model.dataset_columns)
         self._full = self._scorer(model.layout, model.layout.terms, model.estimate)
         self.n_inputs = len(self._full.inputs)
-        self._reduced = lru_cache(min(_REDUCED_CACHE_BYTES // self._full.n_bytes + 1, 1024))(self._reduce)
+        n_cached = _REDUCED_CACHE_BYTES // self._full.n_bytes + self._fewest_cached
+        self._reduced = lru_cache(min(n_cached, 1024))(self._reduce)
+        self._remedy = lru_cache(1024)(self._find_remedy)
         self._default_unknown = "reduce" if model.recipe.automatic else "error"
 
     def reduces(self, options: Options) -> bool:
@@ -128,7 +134,7 @@ class Predictor:
         groups = self._inspector.group(cells.feeds, unknown.nonzero()[0], most_fits if reducing else None)
         self._annotate(self._full, (~unknown).nonzero()[0], cells, options, out, result, divisors)
         for gap, rows in groups:
-            lost = frozenset(term.label for term in self._layout.terms if gap.loses(term))
+            lost = self._lost(gap)
             has_offsets = gap.lost.isdisjoint(offset.text for offset in self._layout.formula.offsets)
             scorer = None
             if gap.reducible and has_offsets and (reducing or not lost):
@@ -136,7 +142,7 @@ class Predictor:
             advice = (
                 ""
                 if scorer or not (gap.reducible and has_offsets)
-                else _TOO_LITTLE
+                else self._remedy(lost, tuple(gap.faults))
                 if reducing
                 else _USE_REDUCE
             )
@@ -146,13 +152,36 @@ class Predictor:
             if scorer is not None and (rows := [row for row in rows if row not in result.errors]):
                 own = None if weights is None else weights[rows]
                 out[:, rows], spread[rows] = self._score_gap(scorer, gap, cells.feeds[rows], options, own)
-                notice = Notice("reduced", f"Priced by the fit without {gap.in_brief()}.")
+                notice = self._notice(gap)
                 for row in rows:
                     result.warnings.setdefault(row, []).append(notice)
                 self._annotate(scorer, np.array(rows), cells, options, out, result, divisors)
         if result.errors:
             out[:, list(result.errors)] = np.nan
         return spread
+
+    def _lost(self, gap: Gap) -> frozenset[str]:
+        return gap.lost_terms
+
+    def _notice(self, gap: Gap) -> Reduced:
+        unseen = tuple(name for name, fault in gap.faults.items() if fault == Fault.UNSEEN)
+        absent = tuple(name for name, fault in gap.faults.items() if fault != Fault.UNSEEN)
+        return Reduced("reduced", f"Priced by the fit without {gap.in_brief()}.", absent, unseen)
+
+    def _find_remedy(self, lost: frozenset[str], unknown: tuple[str, ...]) -> str:
+        """Why a row keeps too little, and the few fields that would be enough, by size of effect."""
+        terms = [term for term in self._layout.terms if term.label in lost]
+        terms.sort(key=lambda term: -self._model.estimate.effect_variance(term.columns))
+        wanted: dict[str, None] = {}
+        for term in terms[:_MOST_SUGGESTED]:
+            wanted |= dict.fromkeys(name for name in term.inputs if name in unknown)
+            left = frozenset(each.label for each in terms if set(each.inputs) & set(unknown) - wanted.keys())
+            if self._reduced(left, frozenset()):
+                return f"{_TOO_LITTLE} It would be enough to add {listing(wanted, len(wanted))}."
+        return f"{_TOO_LITTLE} Start by adding {listing(wanted, len(wanted))}."
+
+    def _level_variances(self, scorer: Scorer) -> dict[str, float]:
+        return {each.term: each.sd**2 for each in variance_components(scorer.terms, scorer.fit)}
 
     def _score_gap(
         self, scorer: Scorer, gap: Gap, feeds: np.ndarray, options: Options, weights: np.ndarray | None
@@ -162,7 +191,7 @@ class Predictor:
         pooled = [term for term in scorer.terms if term.role == Role.RANDOM and term.term.key & gap.unseen]
         if not pooled:
             return out, self._widening(scorer)
-        variances = {each.term: each.sd**2 for each in variance_components(scorer.terms, scorer.fit)}
+        variances = self._level_variances(scorer)
         added = {term: variances[term.label] * self._slopes(term, feeds) ** 2 for term in pooled}
         total = sum(added.values(), np.zeros(len(feeds)))
         margins = out[LOWER:FLAGS] - out[LINEAR]
@@ -220,9 +249,9 @@ class Predictor:
         parts = []
         for feed in ((feeds < scorer.ranges[:, 0]) | (feeds > scorer.ranges[:, 1])).nonzero()[0].tolist():
             name = self._layout.program.feeds[feed].column
-            kind = self._layout.blueprint.learned.inputs[name].type
+            known = self._layout.blueprint.learned.inputs[name]
             value, low, high = (
-                label_of(x, kind) for x in (feeds[feed].item(), *scorer.ranges[feed, :2].tolist())
+                label_of(x or 0.0, known.type) for x in (feeds[feed].item(), known.low, known.high)
             )
             parts.append(f"{name} is {value} (training had {low} to {high})")
         return Notice("out_of_range", f"Outside the training range: {listing(parts)}.")
@@ -274,7 +303,7 @@ class Predictor:
         layout = self._layout
         terms = [term for term in layout.terms if term.label not in lost]
         full = start = self._model.estimate
-        if pooled:
+        if pooled and not full.pricing:
             pooling = Pooling.of(layout, pooled)
             start = pooling.rewritten(full)
             terms = sorted([*terms, *pooling.terms], key=lambda term: term.columns.start)
@@ -282,11 +311,14 @@ class Predictor:
         if not terms:
             return None
         fit = self._model.estimator.reduce(start, terms)
+        return self._scorer(layout, terms, fit) if self._keeps_enough(fit) else None
+
+    def _keeps_enough(self, fit: Fit) -> bool:
+        full = self._model.estimate
         total = solve(full.moments, self._layout.columns_of([])).rss
-        enough = total - fit.squares_left >= LEAST_EXPLAINED_SHARE * (total - full.squares_left)
-        return self._scorer(layout, terms, fit) if enough else None
+        return total - fit.squares_left >= LEAST_EXPLAINED_SHARE * (total - full.squares_left)
 
     def _scorer(self, layout: Layout, terms: Terms, fit: Fit) -> Scorer:
         response = self._layout.blueprint.learned.inputs.get(self._inverse.column or "")
         positive = response is not None and not self._inverse.steps and (response.low or 0) > 0
-        return Scorer(self._model, layout, terms, fit, 0 if positive else -np.inf)
+        return self._scorer_type(self._model, layout, terms, fit, 0 if positive else -np.inf)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from olserve_core.errors import InputError, Notice
 
@@ -23,6 +23,17 @@ class Options(Struct, frozen=True, kw_only=True, gc=False):
     level: float = 0.95
     unknown: Unknown | None = None
     explain: bool = False
+
+
+@dataclass(frozen=True)
+class Reduced(Notice):
+    """The warning for a row priced without some fields: those `absent` or null, and `unseen` levels."""
+
+    absent: tuple[str, ...]
+    unseen: tuple[str, ...]
+
+
+_REDUCED_FIELDS = Meta(description="A `reduced` warning also lists the `absent` and `unseen` columns.")
 
 
 class Contribution(Struct, gc=False):
@@ -50,7 +61,7 @@ class Prediction(Struct, gc=False):
     mean: float | UnsetType | None = UNSET
     linear: float | UnsetType = UNSET
     explanation: Explanation | UnsetType = UNSET
-    warnings: list[Notice] | UnsetType = UNSET
+    warnings: Annotated[list[Notice], _REDUCED_FIELDS] | UnsetType = UNSET
     error: Notice | UnsetType = UNSET
 
 

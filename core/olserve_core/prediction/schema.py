@@ -47,6 +47,7 @@ def _property(layout: Layout, name: str) -> Json:
         schema, example = _ranged(known, codes[0] if codes else None)
     if all(
         any(call.function in ("impute", "is.na") and call.text in v.node.text for call in calls)
+        or (v.penalties and "missing" in v.names)
         for v in variables
     ):
         schema["type"] = [schema["type"], "null"]

@@ -111,6 +111,11 @@ class Scorer:
         moments = self.fit.moments
         return float(moments.shift[-1] + self._mean_offset + moments.means @ self.fit.coefficients)
 
+    @property
+    def explained(self) -> tuple[str, ...]:
+        """The names of the `contributions`."""
+        return self.inputs
+
     def contributions(self, feeds: np.ndarray) -> np.ndarray:
         """How far each of the `inputs` takes each row from `base`. A term's inputs share it evenly."""
         matrix, at_mean, shares = self._explaining
@@ -184,7 +189,7 @@ class Scorer:
         others = []
         for term in self.terms:
             shares = self._shares(term.inputs)
-            columns = np.array(term.columns)
+            columns = np.array(term.columns, int)
             at_mean += fit.moments.means[columns] @ fit.coefficients[columns] * shares
             if term.columns.start in wide:
                 others.append(shares)

@@ -8,7 +8,7 @@ from itertools import chain, filterfalse, islice
 
 import numpy as np
 
-from olserve_core.design import Layout, TermColumns
+from olserve_core.design import Layout
 from olserve_core.design.factors import makes_factor
 from olserve_core.errors import InputError, Notice, did_you_mean, listing, nearest
 from olserve_core.formula import Role
@@ -45,10 +45,7 @@ class Gap:
     lost: frozenset[str]
     unseen: frozenset[str]
     undefined: tuple[str, ...]
-
-    def loses(self, term: TermColumns) -> bool:
-        """A random factor prices an unseen level at the mean."""
-        return bool(term.term.key & (self.lost - self.unseen if term.role == Role.RANDOM else self.lost))
+    lost_terms: frozenset[str]
 
     @property
     def reducible(self) -> bool:
@@ -74,8 +71,9 @@ class Inspector:
             [len(self._inputs[f.column].levels or ()) if not f.test else 0 for f in program.feeds], float
         )
         self._unseen[self._unseen == 0] = np.nan
-        self._steps = _registers(layout, [variable.steps for variable in layout.variables])
-        self._probes = _registers(layout, [variable.probes for variable in layout.variables])
+        self._variables = [variable for variable in layout.variables if variable.steps]
+        self._steps = _registers(layout, [variable.steps for variable in self._variables])
+        self._probes = _registers(layout, [variable.probes for variable in self._variables])
         self._gap = lru_cache(1024)(self._interpret)
 
     def group(self, feeds: np.ndarray, rows: np.ndarray, most: int | None) -> Iterator[tuple[Gap, list[int]]]:
@@ -115,7 +113,7 @@ class Inspector:
     def _patterns(self, feeds: np.ndarray) -> np.ndarray:
         """For each row, a fault for each feed and then for each variable."""
         x, n, feeds = self._layout.program.execute(feeds), len(feeds), feeds.T
-        patterns = np.zeros((len(feeds) + len(self._layout.variables), n), np.uint8)
+        patterns = np.zeros((len(feeds) + len(self._variables), n), np.uint8)
         by_feed, by_variable = patterns[: len(feeds)], patterns[len(feeds) :]
         by_feed[np.isnan(feeds)] = Fault.NULL
         by_feed[feeds == self._unseen[:, None]] = Fault.UNSEEN
@@ -130,7 +128,7 @@ class Inspector:
         given = {feed.column: Fault(fault) for feed, fault in zip(feeds, pattern) if fault}
         faults = {name: fault for name, fault in given.items() if fault >= Fault.ABSENT}
         lost, unseen, undefined = set(), set(), []
-        for variable, fault in zip(self._layout.variables, pattern[len(feeds) :]):
+        for variable, fault in zip(self._variables, pattern[len(feeds) :]):
             causes = {name: given[name] for name in variable.inputs if name in given}
             if fault or any(cause >= Fault.ABSENT for cause in causes.values()):
                 lost.add(variable.node.text)
@@ -140,7 +138,12 @@ class Inspector:
                     faults |= causes or dict.fromkeys(variable.inputs, Fault.UNSEEN)
                 if fault == Fault.UNSEEN and set(causes.values()) <= {Fault.UNSEEN}:
                     unseen.add(variable.node.text)
-        return Gap(faults, frozenset(lost), frozenset(unseen), tuple(undefined))
+        lost_terms = frozenset(  # a random factor prices an unseen level at the mean
+            term.label
+            for term in self._layout.terms
+            if term.term.key & lost - (unseen if term.role == Role.RANDOM else set())
+        )
+        return Gap(faults, frozenset(lost), frozenset(unseen), tuple(undefined), lost_terms)
 
     def _describe(self, name: str, fault: Fault, cells: Cells, row: int, strangers: tuple[str, ...]) -> str:
         known = self._inputs[name]

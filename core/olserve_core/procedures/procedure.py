@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from olserve_core.auto.search import choose_terms
 from olserve_core.design import Layout
 from olserve_core.errors import InputError
 from olserve_core.estimators import estimator_for
@@ -24,14 +23,11 @@ class Procedure:
 
     @property
     def has_closed_leave_one_out(self) -> bool:
-        return not (self.search or self.recipe.automatic) and self.estimator.has_closed_leave_one_out
+        return not self.search and self.estimator.has_closed_leave_one_out
 
     def __call__(self, sample: Sample, progress: Progress = silent, seed: int | None = None) -> Refit:
         """`seed` replaces the recipe's in a selection's own resampling."""
         terms = self.estimator.layout.terms
-        if self.recipe.automatic:
-            sample, chosen = choose_terms(sample, self.recipe.group, progress)
-            return Refit.of(estimator_for(self.recipe, sample.scope.design.layout), sample, chosen)
         if self.search is None:
             return Refit.of(self.estimator, sample, terms, progress)
         try:

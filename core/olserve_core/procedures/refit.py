@@ -91,6 +91,8 @@ def _apply(scope: Scope, positions: np.ndarray | None, fit: Fit) -> tuple[np.nda
     """Each row's prediction, and whether the row breaks a dependency."""
     moments = fit.moments
     linear = scope.linear(positions, fit.coefficients, moments.shift)
+    if fit.similarities:
+        linear += fit.similar(scope.part(positions))
     if not len(fit.aliased):
         return linear, np.zeros(len(linear), bool)
     vectors = fit.dependencies.expanded

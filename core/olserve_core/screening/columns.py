@@ -45,12 +45,8 @@ def reason_to_exclude(profile: Profile) -> str | None:
         return "url: it holds web addresses"
     if is_identifier(profile):
         return "identifier: it names rows or their owners, and says nothing of a new one"
-    if texts and not profile.is_list:
-        sentences = np.mean([len(text) for text in texts]) > 60 and distinct > 20
-        if sentences or (distinct > 0.5 * n_present and distinct > 10):
-            if np.mean([" " in text for text in texts]) > 0.5:
-                return "free text: nearly every value is different"
-            return "identifier: nearly every value is different"
+    if profile.is_varied and not profile.is_prose:
+        return "identifier: nearly every value is different"
     return None
 
 

@@ -71,6 +71,20 @@ class Profile:
         n_items = sum(map(len, cells))
         return n_items > 2 * len(cells) and len(frozenset().union(*cells)) < min(n_items / 5, len(cells))
 
+    @cached_property
+    def is_varied(self) -> bool:
+        """Whether it is text in which nearly every value is different, or a sentence."""
+        if not self.texts or self.is_list:
+            return False
+        n_distinct = len(self.distinct)
+        has_sentences = np.mean([len(text) for text in self.texts]) > 60 and n_distinct > 20
+        return bool(has_sentences or n_distinct > max(len(self.present) / 2, 10))
+
+    @cached_property
+    def is_prose(self) -> bool:
+        """Whether it is such text of several words, as titles and descriptions are."""
+        return self.is_varied and bool(np.mean([" " in text for text in self.texts]) > 0.5)
+
 
 def words_of(name: str) -> list[str]:
     """`hostId`, `host_id` and `Host ID` are all the words host and id."""

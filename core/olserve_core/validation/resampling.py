@@ -63,7 +63,7 @@ class Subject:
         else:
             if design.layout.names != model.layout.names:
                 design = design.with_terms(model.layout.formula.terms)
-            linear = design.linear(model.estimate.coefficients, model.estimate.moments.shift)
+            linear = model.estimate.linear(design)
         self.fitted = self._to_units(linear)
         return score(self.actual, self.fitted)
 
@@ -144,7 +144,7 @@ class Resampling:
         table = as_table(data)
         designs = [model.recipe.prepare(table, model.blueprint.learned)[0] for model in models]
         for model, design in zip(models, designs):
-            if len(design) != model.fit.n_obs and not (model.recipe.selection or model.recipe.automatic):
+            if len(design) != model.fit.n_obs and not model.recipe.selection:
                 raise InputError("different_datasets", "Pass the data that the model was fitted on.")
         self.rows = reduce(lambda a, b: np.intersect1d(a, b, True), (design.rows for design in designs))
         if not len(self.rows):

@@ -200,6 +200,12 @@ def refit_warnings(subject: Subject, tally: Tally) -> Iterator[Notice]:
             "A column was constant or aliased in some training rows, and was dropped from their fit. "
             f"That affects the predictions of these rows: {listing(arbitrary)}.",
         )
+    if subject.model.recipe.automatic and not subject.model.estimate.pricing:
+        yield Notice(
+            "fixed_formula",
+            "An earlier release chose this model's terms on all the rows. Its formula was treated as fixed, "
+            "so these errors are too hopeful. Its own metrics are not. Fit the target again for a new model.",
+        )
     if tally.n_saturated:
         yield Notice(
             "saturated_scope",

@@ -1,0 +1,1 @@
+"""The estimator of price models: shrunken additive effects, and what similar listings add to them."""

@@ -1,0 +1,140 @@
+"""Pricing listings: nulls that mean "not given", impossible coordinates, and intervals that follow a row."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from olserve_core.design import TermColumns
+from olserve_core.design.factors import label_of
+from olserve_core.design.ramps import off_the_globe
+from olserve_core.errors import Notice
+from olserve_core.estimators import Fit
+from olserve_core.formula import Role
+from olserve_core.model import FittedModel
+from olserve_core.prediction.cells import ABSENT, Cells
+from olserve_core.prediction.predictor import LEAST_EXPLAINED_SHARE, Predictor
+from olserve_core.prediction.price_scorer import PriceScorer, calls_to
+from olserve_core.prediction.results import Options, Predictions, Reduced
+from olserve_core.prediction.scorer import FLAGS, LINEAR, LOWER, Scorer
+from olserve_core.prediction.unknowns import Gap
+
+_IMPOSSIBLE = Notice(
+    "out_of_range",
+    "The coordinates are impossible: they are off the globe, or both 0. The row is priced without them.",
+)
+_UNKNOWN_GROUND = 0.5
+"""The share of the variance of location between a factor's levels that coordinates miss in a new level."""
+
+
+class PricePredictor(Predictor):
+    _scorer_type = PriceScorer
+    _fewest_cached = 24
+
+    def __init__(self, model: FittedModel) -> None:
+        super().__init__(model)
+        assert model.estimate.pricing
+        feeds, inputs = model.layout.program.feeds, model.blueprint.learned.inputs
+        self._default_unknown = "reduce"
+        self._timelines = calls_to("timeline", model.layout)
+        self._places = calls_to("place", model.layout)
+        self._most_missing = model.estimate.pricing.most_missing
+        self._one_feed_each = np.unique([feed.column for feed in feeds], return_index=True)[1]
+        self._is_never_missing = np.array([not inputs[feed.column].missing_share for feed in feeds], bool)
+        self._is_time = np.isin(range(len(feeds)), list(self._timelines.values()))
+
+    def predict(self, cells: Cells, options: Options, most_fits: int | None = None) -> Predictions:
+        if not self.reduces(options):
+            return super().predict(cells, options, most_fits)
+        feeds, impossible = self._without_unset(cells.feeds), []
+        for lat, lon in self._places.values():
+            if (is_off := off_the_globe(feeds[:, lat], feeds[:, lon])).any():
+                (rows,) = (is_off & np.isfinite(feeds[:, lat] + feeds[:, lon])).nonzero()
+                feeds = feeds.copy()
+                feeds[rows, lat] = feeds[rows, lon] = ABSENT
+                impossible += rows.tolist()
+        result = super().predict(
+            cells if feeds is cells.feeds else replace(cells, feeds=feeds), options, most_fits
+        )
+        for row in impossible:
+            result.warnings.setdefault(row, []).append(_IMPOSSIBLE)
+        return result
+
+    def _without_unset(self, feeds: np.ndarray) -> np.ndarray:
+        """A row's nulls are absent if it has one where training never did, or more than any row had."""
+        nulls = np.isnan(feeds)
+        if not nulls.any():
+            return feeds
+        is_unset = (nulls & self._is_never_missing & ~self._is_time).any(axis=1)
+        is_unset |= (
+            nulls[:, self._one_feed_each[~self._is_time[self._one_feed_each]]].sum(axis=1)
+            > self._most_missing
+        )
+        return np.where(nulls & (is_unset[:, None] | self._is_time), ABSENT, feeds)
+
+    def _lost(self, gap: Gap) -> frozenset[str]:
+        return super()._lost(gap) - {term.label for term in self._timelines if term.inputs[0] in gap.absent}
+
+    def _notice(self, gap: Gap) -> Reduced:
+        notice = super()._notice(gap)
+        for name in (term.inputs[0] for term in self._timelines if term.inputs[0] in gap.absent):
+            latest = label_of(self._model.blueprint.learned.inputs[name].high or 0.0, "date")
+            notice = replace(
+                notice, message=f"{notice.message} The price is as of {latest}, the latest {name}."
+            )
+        return notice
+
+    def _keeps_enough(self, fit: Fit) -> bool:
+        return fit.ess >= LEAST_EXPLAINED_SHARE * self._model.estimate.ess or self._model.estimate.ess <= 0
+
+    def _score(
+        self, scorer: Scorer, feeds: np.ndarray, options: Options, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, int]:
+        calibration = self._model.calibration
+        if not (options.interval == "calibrated" and calibration and isinstance(scorer, PriceScorer)):
+            return super()._score(scorer, feeds, options, weights)
+        out, n_flagged, scales = scorer.score_with_scales(feeds)
+        if scorer is not self._full:
+            kept, added = self._variance_shares(scorer.fit)
+            scales = np.sqrt(kept * scales**2 + added)
+        out[LOWER:FLAGS] = out[LINEAR] + scales * calibration.margins(out[LINEAR], options.level, weights)
+        return out, n_flagged
+
+    def _widening(self, scorer: Scorer) -> float:
+        return sum(self._variance_shares(scorer.fit)) ** 0.5
+
+    def _variance_shares(self, fit: Fit) -> tuple[float, float]:
+        """As shares of the full fit's out-of-fold variance: what a reduced fit keeps of it, and what it adds.
+
+        It adds what the lost terms explained. With fewer degrees of freedom, it has less error from noise.
+        """
+        full, calibration = self._model.estimate, self._model.calibration
+        own = full.rss / full.moments.total_weight
+        held_out = (calibration.spread.variance if calibration and calibration.spread else own) or 1.0
+        added = (fit.rss - full.rss) / full.moments.total_weight / held_out
+        from_noise = max(1 - own / held_out, 0)
+        kept = 1 - from_noise * (1 - (fit.edf / full.edf) ** 0.5) * _NOISE_SHED
+        return max(kept, 1 - added / 2), added
+
+    def _level_variances(self, scorer: Scorer) -> dict[str, float]:
+        """Beside coordinates a district has little variance, yet the surface is not known in a new one."""
+        variances = super()._level_variances(scorer)
+        if any(term in self._places for term in scorer.terms):
+            return {label: each + self._ground_variances[label] for label, each in variances.items()}
+        return variances
+
+    @cached_property
+    def _ground_variances(self) -> dict[str, float]:
+        fit = self._model.estimate
+        columns = [column for term in self._places for column in term.columns]
+        sums = fit.moments.matrix()[:, columns] @ fit.coefficients[columns]
+        totals = fit.moments.matrix()[0]
+
+        def between(term: TermColumns) -> float:
+            means = sums[term.columns] / totals[term.columns] - sums[0] / totals[0]
+            return _UNKNOWN_GROUND * float(np.average(means**2, weights=totals[term.columns]))
+
+        return {term.label: between(term) for term in self._layout.terms_in(Role.RANDOM)}
+
+
+_NOISE_SHED = 1.0
