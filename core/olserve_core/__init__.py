@@ -2,6 +2,7 @@
 
 from olserve_core.diagnostics import anova, diagnose, effects, influence, nested_anova
 from olserve_core.errors import InputError, OlserveError
+from olserve_core.evaluation.comparables import comparables
 from olserve_core.evaluation.evaluating import evaluate
 from olserve_core.inference.levels import levels
 from olserve_core.model.document import dump_model
@@ -19,6 +20,7 @@ __all__ = [
     "OlserveError",
     "Strategy",
     "anova",
+    "comparables",
     "compare",
     "diagnose",
     "dump_model",

@@ -63,4 +63,4 @@ def test_a_damaged_document_is_refused_or_still_predicts(place, value):
         assert error.message
     else:
         assert len(model.predict(stacked(1), interval="prediction", unknown="reduce", explain=True)) == 8
-        assert input_schema(model.layout)["examples"]
+        assert input_schema(model)["examples"]

@@ -115,12 +115,29 @@ def _write_csv(path: Path, records: Sequence[Json], result: Predictions) -> None
 
 
 @command(commands)
+def comparables(
+    client: Client,
+    model: ModelRef,
+    row: Annotated[list[str], typer.Argument(help="As in area=60 zone=a, or JSON. It may lack fields.")],
+    limit: Annotated[int | None, typer.Option(help="Default: 5.")] = None,
+    column: Annotated[list[str] | None, typer.Option(help="One to show. Default: the row's own.")] = None,
+) -> Output:
+    """List the training rows most like a row, with their prices adjusted to it."""
+    records = _records(client, row)
+    if len(records) != 1:
+        raise Problem("invalid_request", f"Give one row, not {len(records):,}.")
+    found = client.comparables(model, records[0], limit=limit, columns=column or None)
+    return Output(found.json, views.comparables(found, column or [*records[0]]))
+
+
+@command(commands)
 def schema(client: Client, model: ModelRef) -> Output:
-    """List the fields that a model needs."""
+    """List the fields that a model reads, from the one that matters most."""
     found = client.schema(model)
     fields = found["properties"]
     columns = [
         ("<Field", fields),
+        ("<Required", ["yes" if name in found["required"] else "" for name in fields]),
         ("<Example", [json.dumps(field["examples"][0], ensure_ascii=False) for field in fields.values()]),
         ("<Values", map(_allowed, fields.values())),
     ]

@@ -161,6 +161,22 @@ def evaluation(result: results.Evaluation) -> Lines:
     yield from warnings(result.warnings)
 
 
+def comparables(result: results.Comparables, columns: Sequence[str]) -> Lines:
+    items = result.json["items"]
+    values = _each(items, "values")
+    shown = [name for name in columns if name in values[0]]
+    yield from table(
+        [
+            ("Row", _each(items, "row")),
+            *_numeric(items, {"distance": "Distance"}, 2),
+            *_numeric(items, {"actual": "Actual", "adjusted": "Adjusted"}),
+            *((f"<{name}", [shortened(str(cell), 30) for cell in _each(values, name)]) for name in shown),
+        ]
+    )
+    yield from warnings(result.warnings)
+    yield from ("", f"Model {result.model.ref} prices the row at {number(result.value, _PRICE_DIGITS)}.")
+
+
 def diagnostics(result: results.Diagnostics) -> Lines:
     for finding in result.findings:
         yield from (f"{finding.severity.capitalize()}: {finding.message}", f"  {finding.next_step}", "")

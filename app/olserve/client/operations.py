@@ -168,6 +168,16 @@ class Operations:
         return self._server.get(path_of(Model, model, "schema"))
 
     @operation
+    def comparables(
+        self, model: Ref, row: Json, *, limit: int | None = None, columns: Sequence[str] | None = None
+    ) -> Flow[results.Comparables]:
+        """The training rows most like a row, nearest first, with their prices adjusted to it."""
+        call = creation(
+            path_of(Model, model, "comparables"), {"row": row, "limit": limit, "columns": columns}
+        )
+        return results.Comparables((yield from self._server.json(call)))
+
+    @operation
     def diagnostics(self, model: Ref) -> Flow[results.Diagnostics]:
         """Findings in plain words, tests of the assumptions, and collinearity."""
         return results.Diagnostics((yield from self._server.get(path_of(Model, model, "diagnostics"))))

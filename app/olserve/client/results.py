@@ -177,6 +177,15 @@ class Score(Resource):
     n_failed: int
 
 
+class Comparables(Record):
+    """`value` is the given row's own price. `items` has a column such as `values.area` for each shown."""
+
+    model: Reference
+    value: float | None
+    warnings: list[Notice]
+    items = Table("row")
+
+
 class Finding(Record):
     code: str
     severity: str

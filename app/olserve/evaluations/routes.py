@@ -1,6 +1,9 @@
-from fastapi import Response
+from fastapi import Request, Response
 
+from olserve.evaluations import comparables
 from olserve.evaluations.schemas import (
+    ComparablesRequest,
+    ComparablesResult,
     EvaluationBody,
     EvaluationRequest,
     EvaluationResult,
@@ -11,12 +14,15 @@ from olserve.evaluations.schemas import (
 from olserve.evaluations.service import EVALUATE, SCORE
 from olserve.feature import Feature
 from olserve.web.jobs import Submit, add_job_routes, submit_options
-from olserve.web.routing import Ref, api_router
+from olserve.web.routing import AppContext, Ref, api_router
+from olserve.web.threads import compute
+
+_FORGET_SECONDS = 300
 
 router = api_router("evaluations and scores")
 Evaluation = add_job_routes(router, EVALUATE, EvaluationResult)
 Score = add_job_routes(router, SCORE, ScoreResult)
-FEATURE = Feature(router, jobs=[EVALUATE, SCORE])
+FEATURE = Feature(router, jobs=[EVALUATE, SCORE], periodic=[(_FORGET_SECONDS, comparables.forget)])
 
 
 @router.post("/v1/models/{ref}/evaluations", **submit_options(Evaluation))
@@ -29,3 +35,11 @@ async def create_evaluation(submit: Submit, ref: Ref, body: EvaluationBody) -> R
 async def create_score(submit: Submit, ref: Ref, body: ScoreBody) -> Response:
     """Price every row of a dataset into a new dataset, which also takes the `name`."""
     return await submit(SCORE, ScoreRequest(model=ref, **body.model_dump()))
+
+
+@router.post("/v1/models/{ref}/comparables")
+async def find_comparables(
+    request: Request, context: AppContext, ref: Ref, body: ComparablesRequest
+) -> ComparablesResult:
+    """The training rows most like a row, in what matters to the price. It needs an admin key."""
+    return await compute(request, lambda: comparables.find(context, ref, body))

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -7,6 +7,7 @@ from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
 from olserve_core.evaluation.drift import Drift
 from olserve_core.evaluation.segments import CoveredSegment
+from olserve_core.limits import MAX_COMPARABLES
 from olserve_core.metrics import Metrics
 from olserve_core.prediction.results import Interval, Unknown
 
@@ -67,4 +68,29 @@ class ScoreResult(BaseModel):
     columns: list[str]
     n_rows: int
     n_failed: int
+    warnings: list[Notice]
+
+
+class ComparablesRequest(RequestModel):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"row": {"area": 60, "zone": "a"}}]})
+
+    row: dict[str, Any] = Field(description="As in a prediction. It may lack fields.")
+    limit: int = Field(5, ge=1, le=MAX_COMPARABLES)
+    columns: list[str] | None = Field(None, description="Those to show. By default, the model's inputs.")
+
+
+class ComparableListing(BaseModel):
+    row: int = Field(description="Its row of the training dataset, from 1.")
+    distance: float = Field(description="0 if it has the same values in the given fields.")
+    actual: float
+    adjusted: float | None = Field(description="`actual`, moved by the model to the given row.")
+    values: dict[str, Any]
+
+
+class ComparablesResult(BaseModel):
+    """The training rows most like a given one, nearest first."""
+
+    model: Reference
+    value: float | None = Field(description="The given row's own price, if it has enough fields.")
+    items: list[ComparableListing]
     warnings: list[Notice]

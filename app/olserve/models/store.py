@@ -20,7 +20,7 @@ DOCUMENT = "model.json"
 _BASE_BYTES = 100_000
 _BYTES_PER_CELL = 64
 """A compiled model holds about eight square matrices as wide as its coefficients."""
-_BYTES_PER_LEVEL = 200
+_BYTES_PER_LEVEL = 300
 """Of an input column, pooled or not: its string, and its entries in the tables that look it up."""
 _UNCOLLECTED_SHARE = 0.25
 

@@ -9,6 +9,7 @@ from olserve.predictions.decoding import decode_request, release
 from olserve.predictions.directory import Directory
 from olserve.predictions.schemas import PredictReply, PredictRequest
 from olserve.predictions.service import Fields, Served, count_rows, is_quick
+from olserve.web.callers import is_admin
 from olserve.web.problems import problem_reply
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
 from olserve.web.threads import compute
@@ -35,9 +36,12 @@ _encode = msgspec.json.Encoder().encode
 
 @router.get("/v1/models/{ref}/schema")
 async def get_input_schema(request: Request, context: AppContext, ref: Ref) -> dict[str, object]:
-    """The JSON Schema of one input row, with levels, training ranges and a made-up example."""
+    """The JSON Schema of one input row, with levels, training ranges and a typical example.
+
+    A predict key is shown no level or item that under five training rows had.
+    """
     _, model = await context.shared(Directory).find(ref)
-    return await compute(request, partial(input_schema, model.layout), "predictions")
+    return await compute(request, partial(input_schema, model, with_rare=is_admin(request)), "predictions")
 
 
 @fast_router.post(

@@ -6,6 +6,23 @@ from olserve_core.formula import Formula, Node, Role, Term, parse_expression
 from olserve_core.formula.names import with_constants
 from olserve_core.spellings import ColumnType, Spelling
 
+type Shares = dict[str, float]
+"""Labels with their shares of the rows, commonest first."""
+
+
+@dataclass(frozen=True)
+class Census:
+    """What is usual in a column. Every value, flag and item here was in five rows or more."""
+
+    quantiles: tuple[float, ...] = ()
+    """Of a number, or of a list's length, at evenly spaced shares."""
+    values: Shares = field(default_factory=dict)
+    """Of numbers that are levels, or of text that is only tested."""
+    flags: Shares = field(default_factory=dict)
+    """The items or words that the model looks for."""
+    items: tuple[str, ...] | None = None
+    """A list's commonest items, whether or not the model looks for them. Older models do not know them."""
+
 
 @dataclass(frozen=True)
 class Input:
@@ -20,6 +37,7 @@ class Input:
     mean: float | None = None
     sd: float | None = None
     missing_share: float = 0.0
+    census: Census = field(default_factory=Census, compare=False)
 
 
 @dataclass(frozen=True)

@@ -55,11 +55,17 @@ _recent_words = lru_cache(4096)(words_in)
 """Short text is mostly a level, which comes again in request after request."""
 
 
-def answer(text: str, tests: Sequence[tuple[str, str]]) -> list[float]:
-    """Each `(test, argument)` applied to a cell that is not missing."""
-    kinds, items, words = dict(tests), _NOTHING, _NOTHING
-    if "has" in kinds or "n_items" in kinds:
-        items = items_of(text)
+def compared_texts(tests: Sequence[tuple[str, str]]) -> list[str]:
+    """Those that the tests ask a cell to equal, or not to."""
+    listed = (text for test, argument in tests if test == "in" for text in sorted(_listed(argument)))
+    return [*(argument for test, argument in tests if test in ("==", "!=")), *listed]
+
+
+def answer(text: str, tests: Sequence[tuple[str, str]], items: frozenset[str] | None = None) -> list[float]:
+    """Each `(test, argument)` applied to a cell that is not missing. Its `items` may be known already."""
+    kinds, words = dict(tests), _NOTHING
+    if items is None:
+        items = items_of(text) if "has" in kinds or "n_items" in kinds else _NOTHING
     if "has_word" in kinds:
         words = _recent_words(text) if len(text) <= _LONGEST_LEVEL else words_in(text)
     return [

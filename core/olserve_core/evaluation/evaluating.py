@@ -138,6 +138,8 @@ def _warnings(
             "rows_failed",
             f"{len(failures):,} rows were left out, unpriced: {kinds}. The first: {failures[0].message}",
         )
+    if n_unseen := notes["unseen_item"]:
+        yield Notice("unseen_item", f"{n_unseen:,} lists hold an item that training saw rarely or never.")
     if notes["out_of_range"]:
         yield Notice(
             "out_of_range", f"{notes['out_of_range']:,} rows lie outside the training range. See drift."

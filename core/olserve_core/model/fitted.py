@@ -9,7 +9,8 @@ import numpy as np
 lazy import pandas as pd
 
 from olserve_core.design import Blueprint, Design, Dropped, Layout, prepare
-from olserve_core.design.blueprint import Learned
+from olserve_core.design.blueprint import Learned, Shares
+from olserve_core.design.census import common_values, with_census
 from olserve_core.design.expressions import Expressions, conditions_in, weight_in
 from olserve_core.design.layout import predictor_layout
 from olserve_core.design.response import Inverse, ResidualLaw, inverse_of, proven_inverse
@@ -68,7 +69,7 @@ class FittedModel:
         return cls(
             recipe,
             summary,
-            design.layout.blueprint,
+            with_census(design),
             fit,
             columns,
             _leverage_limit(design, fit),
@@ -132,6 +133,10 @@ class FittedModel:
     def n_narrow(self) -> int:
         """Its columns, less the levels of a wide factor. Solving it costs their cube."""
         return len(self.estimate.root.matrix)
+
+    def common_values(self, column: str) -> Shares:
+        """The levels of an input that five training rows or more had. Only those are safe to show."""
+        return common_values(self.blueprint.learned.inputs[column], self.fit.n_obs + self.fit.n_dropped)
 
     def design(self, data: Data) -> Design:
         """The model's columns on its training rows, given the dataset that it was fitted on."""

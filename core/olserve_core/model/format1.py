@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from olserve_core.design import Blueprint
+from olserve_core.design.census import with_census_of_sums
 from olserve_core.design.layout import predictor_layout
 from olserve_core.design.response import ResidualLaw
 from olserve_core.estimators.least_squares import fit_of
@@ -49,11 +50,14 @@ def read_format_1[M: FittedModel](text: msgspec.Raw, kind: type[M]) -> M:
     fit = fit_of(solve(moments, layout.columns_of()), layout, layout.terms)
     if old.robust_root is not None:
         fit = replace(fit, covariance=Root(old.robust_root))
+    sums = (moments.shift + moments.means) * moments.n
+    if old.recipe.weights is not None:  # then no sum is a count of rows
+        sums[:] = np.nan
     return kind(
         # An automatic recipe listed the candidates of a search. The terms that it chose are now fixed.
         recipe=replace(old.recipe, formula=old.summary.formula) if old.recipe.automatic else old.recipe,
         summary=replace(old.summary, fit=replace(old.summary.fit, edf=fit.edf)),
-        blueprint=old.blueprint,
+        blueprint=with_census_of_sums(layout, sums, moments.n),
         estimate=fit,
         dataset_columns=old.dataset_columns,
         leverage_limit=old.leverage_limit,

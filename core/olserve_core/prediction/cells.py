@@ -4,7 +4,6 @@ import struct
 from array import array
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import cycle, groupby, repeat
 from math import inf, nan
 
@@ -14,9 +13,9 @@ import numpy as np
 from olserve_core.design import Input
 from olserve_core.design.factors import label_of
 from olserve_core.design.program import Program
-from olserve_core.design.text import answer
 from olserve_core.errors import InputError
 from olserve_core.limits import MAX_MAGNITUDE
+from olserve_core.prediction.matching import TextTests, Vocabulary
 from olserve_core.spellings import read_cell
 from olserve_core.table import Column, Data, as_table
 
@@ -31,6 +30,8 @@ _NUMBERS, _TEXTS = list[float | None], list[str]
 
 _Values = Callable[[str], Sequence[object]]
 """A field's value in every row, given its name."""
+type UnseenItems = Sequence[tuple[int, str, Sequence[str]]]
+"""Rows and columns, with the items in them that training did not have."""
 
 
 @dataclass(slots=True)
@@ -40,6 +41,7 @@ class Cells:
     feeds: np.ndarray
     raw: Callable[[int, str], object]
     fields: Callable[[int], Collection[str]]
+    unseen_items: UnseenItems
     read_by: Callable[[Reader], Cells]
     """The same rows, for another program."""
 
@@ -50,6 +52,7 @@ class FieldReader(dict[str, float]):
     def __init__(self, known: Input) -> None:
         self.known = known
         self.numbers = {level: float(number) for number, level in enumerate(known.levels or ())}
+        self._levels = Vocabulary(self.numbers)
         plain = {"number": (float, int), "boolean": (bool,)}.get(known.type, ())
         self.plain = () if known.spelling.na else plain  # a number may be a code for missing
 
@@ -65,7 +68,9 @@ class FieldReader(dict[str, float]):
         if isinstance(value, str) and value in self.numbers:
             return self.numbers[value]
         cell = _read(value, self.known)
-        return self.numbers.get(cell, len(self.numbers)) if isinstance(cell, str) else cell
+        if isinstance(cell, str):
+            return self.numbers.get(self._levels.match(cell), len(self.numbers))
+        return cell
 
     def fill(self, feed: np.ndarray, values: Sequence[object]) -> None:
         """Values that are all numbers, or all text, are checked without a Python loop."""
@@ -86,7 +91,8 @@ class FieldReader(dict[str, float]):
             return np.where(infinite, INVALID, column.values) if infinite.any() else column.values
         if column.type == "text" and column.levels == self.known.levels:
             return np.where(column.values < 0, nan, column.values)
-        return _converted(column, self.read)
+        cells, codes = _distinct(column)
+        return np.array([*map(self.read, cells)])[codes]
 
 
 def in_turn(cells: list[object], names: Sequence[str]) -> _Values:
@@ -145,26 +151,35 @@ class Reader:
             (field.plain, field) for field in (FieldReader(self._inputs[name]) for name in self._names)
         ]
         tested = groupby((feed for feed in feeds if feed.test), lambda feed: feed.column)
-        self._tests = {name: [(feed.test, feed.argument) for feed in group] for name, group in tested}
+        self._tests = {
+            name: TextTests(self._inputs[name], [(feed.test, feed.argument) for feed in group])
+            for name, group in tested
+        }
 
     def rows(self, rows: Sequence[Mapping[str, object]]) -> Cells:
         if len(rows) <= _FEW_ROWS:  # then the cost of starting on a column outweighs that of its cells
             flat = [row.get(name, ABSENT) for row in rows for name in self._names]
             own = np.ndarray((len(rows), len(self._names)), buffer=_read_each(flat, cycle(self._fields)))
-            feeds = self._with_answers(own, lambda name: [row.get(name, ABSENT) for row in rows])
         else:
-            size = max(_CACHED_CELLS // (len(self.inputs) or 1), 256)
-            feeds = np.concatenate([self._some(rows[at : at + size]) for at in range(0, len(rows), size)])
+            size = max(_CACHED_CELLS // (len(self._names) or 1), 256)
+            own = np.concatenate([self._some(rows[at : at + size]) for at in range(0, len(rows), size)])
+        feeds, unseen = self._with_answers(own, lambda name: [row.get(name, ABSENT) for row in rows])
         return Cells(
-            feeds, lambda row, name: rows[row].get(name), rows.__getitem__, lambda other: other.rows(rows)
+            feeds,
+            lambda row, name: rows[row].get(name),
+            rows.__getitem__,
+            unseen,
+            lambda other: other.rows(rows),
         )
 
     def fields(self, n: int, values: _Values, as_sent: Callable[[int], Mapping[str, object]]) -> Cells:
         """Rows in any form that gives a field's `values`, with `ABSENT` where it is absent."""
+        feeds, unseen = self._with_answers(self._by_column(n, values), values)
         return Cells(
-            self._by_column(n, values),
+            feeds,
             lambda row, name: as_sent(row).get(name),
             as_sent,
+            unseen,
             lambda other: other.fields(n, values, as_sent),
         )
 
@@ -181,10 +196,12 @@ class Reader:
         def values(name: str) -> Sequence[object]:
             return columns.get(name) or [ABSENT] * n
 
+        feeds, unseen = self._with_answers(self._by_column(n, values), values)
         return Cells(
-            self._by_column(n, values),
+            feeds,
             lambda row, name: columns[name][row],
             lambda row: columns,
+            unseen,
             lambda other: other.columns(columns),
         )
 
@@ -192,18 +209,27 @@ class Reader:
         table = as_table(data)
         for name in filter(table.__contains__, self._names):
             require_same_unit(name, table[name], self._inputs[name])
-        feeds = np.empty((table.n_rows, len(self._names) + sum(map(len, self._tests.values()))), order="F")
-
+        n_tests = sum(len(each.tests) for each in self._tests.values())
+        feeds = np.empty((table.n_rows, len(self._names) + n_tests), order="F")
         for feed, (name, (_, field)) in enumerate(zip(self._names, self._fields)):
             feeds[:, feed] = field.column(table[name]) if name in table else ABSENT
         start = len(self._names)
-        for name, tests in self._tests.items():
-            answers = _converted(table[name], partial(self._answer, name)) if name in table else ABSENT
-            feeds[:, start : start + len(tests)], start = answers, start + len(tests)
+        unseen: list[tuple[int, str, Sequence[str]]] = []
+        for name, tested in self._tests.items():
+            if name in table:
+                cells, codes = _distinct(table[name])
+                answers, items = zip(*(self._answer(name, cell) for cell in cells))
+                feeds[:, start : start + len(tested.tests)] = np.array(answers)[codes]
+                (rows,) = np.array([*map(bool, items)])[codes].nonzero()
+                unseen += ((row, name, items[codes[row]]) for row in rows.tolist())
+            else:
+                feeds[:, start : start + len(tested.tests)] = ABSENT
+            start += len(tested.tests)
         return Cells(
             np.ascontiguousarray(feeds),
-            lambda row, name: _cell(table[name], row),
+            lambda row, name: cell_at(table[name], row),
             lambda row: table.names,
+            unseen,
             lambda other: other.table(table),
         )
 
@@ -211,39 +237,44 @@ class Reader:
         """Rows few enough for their cells to stay in cache while they are read by column."""
         cells: list[object] = []
         for row in rows:
-            cells += map(row.get, self.inputs, repeat(ABSENT))
-        return self._by_column(len(rows), in_turn(cells, self.inputs))
+            cells += map(row.get, self._names, repeat(ABSENT))
+        return self._by_column(len(rows), in_turn(cells, self._names))
 
     def _by_column(self, n: int, values: _Values) -> np.ndarray:
         own = np.empty((len(self._names), n))
         for feed, name, (_, field) in zip(own, self._names, self._fields):
             field.fill(feed, values(name))
-        return self._with_answers(own.T.copy(), values)
+        return own.T.copy()
 
-    def _with_answers(self, own: np.ndarray, values: _Values) -> np.ndarray:
+    def _with_answers(self, own: np.ndarray, values: _Values) -> tuple[np.ndarray, UnseenItems]:
         """Add the feeds that test text to the columns' own."""
         if not (self._tests and len(own)):
-            return own
-        answers = [list(map(self._answer, repeat(name), values(name))) for name in self._tests]
-        return np.concatenate([own, *answers], axis=1)
+            return own, ()
+        parts: list = [own]
+        unseen: list[tuple[int, str, Sequence[str]]] = []
+        for name in self._tests:
+            answers, items = zip(*map(self._answer, repeat(name), values(name)))
+            parts.append(answers)
+            if any(items):
+                unseen += ((row, name, each) for row, each in enumerate(items) if each)
+        return np.concatenate(parts, axis=1), unseen
 
-    def _answer(self, name: str, value: object) -> list[float]:
-        cell, tests = _read(value, self._inputs[name]), self._tests[name]
-        return answer(cell, tests) if isinstance(cell, str) else [cell] * len(tests)
+    def _answer(self, name: str, value: object) -> tuple[list[float], Sequence[str]]:
+        cell = _read(value, self._inputs[name])
+        tested = self._tests[name]
+        return tested(cell) if isinstance(cell, str) else ([cell] * len(tested.tests), ())
 
 
-def _converted(column: Column, convert: Callable[[object], object]) -> np.ndarray:
-    """Convert each distinct value once, in the form that JSON would give it."""
+def _distinct(column: Column) -> tuple[list[object], np.ndarray]:
+    """Its values, in the form that JSON would give them, and each row's place among those."""
     if column.type == "text" and len(column.levels) <= len(column.values):
-        return np.array([*map(convert, column.levels), convert(None)])[column.values]
+        return [*column.levels, None], column.values
     values, codes = np.unique(column.values, return_inverse=True)
     distinct = Column(column.type, values, column.levels)
-    return np.array([*(convert(_cell(distinct, index)) for index in range(len(values))), convert(None)])[
-        codes
-    ]
+    return [*(cell_at(distinct, index) for index in range(len(values))), None], codes
 
 
-def _cell(column: Column, row: int) -> object:
+def cell_at(column: Column, row: int) -> object:
     value = column.values[row].item()
     if column.type == "text":
         return column.levels[value] if value >= 0 else None

@@ -23,6 +23,7 @@ from olserve_core.prediction.extras import Extras
 from olserve_core.prediction.results import Explanation, Options, Predictions, Reduced
 from olserve_core.prediction.scorer import FLAGS, LINEAR, LOWER, UPPER, Scorer
 from olserve_core.prediction.unknowns import Fault, Gap, Inspector
+from olserve_core.prediction.unseen import UnseenWarnings, with_levels
 
 LEAST_EXPLAINED_SHARE = 0.25
 _MOST_SUGGESTED = 6
@@ -58,7 +59,8 @@ class Predictor:
         self._model = model
         self._layout = model.layout
         self._inverse = model.inverse
-        self._inspector = Inspector(model.layout, model.dataset_columns)
+        self._inspector = Inspector(model.layout, model.dataset_columns, model.common_values)
+        self._unseen = UnseenWarnings(model)
         self._full = self._scorer(model.layout, model.layout.terms, model.estimate)
         self.n_inputs = len(self._full.inputs)
         n_cached = _REDUCED_CACHE_BYTES // self._full.n_bytes + self._fewest_cached
@@ -90,6 +92,7 @@ class Predictor:
         self._extras.warn_outside_where(cells, result)
         if options.interval == "prediction":
             self._extras.warn_unit_weight(weights, result)
+        self._unseen.add(cells, result)
         if self._inverse.steps:
             self._to_units(out, spread, divisors, result)
         elif result.upper is not None and (n_flagged or weights is not None):
@@ -152,9 +155,9 @@ class Predictor:
             if scorer is not None and (rows := [row for row in rows if row not in result.errors]):
                 own = None if weights is None else weights[rows]
                 out[:, rows], spread[rows] = self._score_gap(scorer, gap, cells.feeds[rows], options, own)
-                notice = self._notice(gap)
-                for row in rows:
-                    result.warnings.setdefault(row, []).append(notice)
+                notices = with_levels(self._notice(gap), gap.unseen_columns, cells, rows)
+                for row, notice in zip(rows, notices):
+                    result.warnings.setdefault(row, []).insert(0, notice)
                 self._annotate(scorer, np.array(rows), cells, options, out, result, divisors)
         if result.errors:
             out[:, list(result.errors)] = np.nan

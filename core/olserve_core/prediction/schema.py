@@ -1,85 +1,82 @@
 """The JSON Schema of a row that a model can price."""
 
-from olserve_core.design import Input, Layout
-from olserve_core.design.factors import FACTOR_FUNCTIONS, label_of
-from olserve_core.design.response import inverse_of
-from olserve_core.formula import Call, Name
-from olserve_core.formula.syntax import walk
+from olserve_core.design.census import FEWEST_ROWS, MOST_VALUES
+from olserve_core.design.factors import label_of
+from olserve_core.prediction.domains import Cell, Domain, divisor_inputs, domains_of, plain_number
+from olserve_core.prediction.model import Model
+from olserve_core.prediction.results import Options
+from olserve_core.prediction.typical import Effect, Row, effects_at, typical_row
 
 Json = dict[str, object]
 
+_TYPES = {"text": "string", "date": "string", "number": "number", "boolean": "boolean"}
+_MOST_EXAMPLES = 20
+_DOMINANT_SHARE = 1 / 3
 
-def input_schema(layout: Layout) -> Json:
-    """`minimum` and `maximum` are the training range. A row beyond them is priced, with a warning."""
-    divisor = inverse_of(layout).divisor
-    names = (*layout.inputs, *(divisor.learned.inputs if divisor else ()))
-    properties = {name: _property(layout, name) for name in names}
+
+def input_schema(model: Model, with_rare: bool = False) -> Json:
+    """The fields come in order of their effect on the price, and the example is a typical row.
+
+    `minimum` and `maximum` are the training range. A row beyond them is priced, with a warning. Only
+    `with_rare` does the schema hold a level or item of under five training rows.
+    """
+    domains = domains_of(model)
+    example = typical_row(model, domains)
+    effects = effects_at(model, example, domains)
+    required = _required(model, example, effects)
+    if not with_rare:
+        domains = domains_of(model, with_rare=False)
+        example = typical_row(model, domains)
+    by_column = {domain.column: domain for domain in domains}
+    divisors = divisor_inputs(model)
+    names = list(dict.fromkeys((*divisors, *(effect.domain.column for effect in effects))))
+    needs_value = required.union(divisors)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
-        "properties": properties,
-        "required": list(layout.inputs),
-        "examples": [{name: schema["examples"][0] for name, schema in properties.items()}],  # type: ignore[index]
+        "properties": {
+            name: _property(by_column[name], example[name], name in needs_value) for name in names
+        },
+        "required": [name for name in names if name in required],
+        "examples": [{name: example[name] for name in names}],
     }
 
 
-def _property(layout: Layout, name: str) -> Json:
-    known = layout.blueprint.learned.inputs[name]
-    variables = [variable for variable in layout.variables if name in variable.inputs]
-    calls = [
-        part
-        for variable in variables
-        for part in walk(variable.node)
-        if isinstance(part, Call) and part.columns == (name,)
-    ]
-    schema: Json
-    if known.type == "text":
-        fitted = next((v.levels for v in variables if isinstance(v.node, Name)), known.levels)
-        items = [feed.argument for feed in layout.program.feeds if feed.column == name and feed.test == "has"]
-        schema = {"type": "string", "enum": list(fitted)} if fitted else {"type": "string"}
-        example: object = fitted[0] if fitted else str(items[:2]).replace("'", '"')
-        if items:
-            schema["description"] = f"A list. The model looks for: {', '.join(items)}."
-    elif known.type == "boolean":
-        schema, example = {"type": "boolean"}, all("true" in (v.levels or ["true"]) for v in variables)
-    else:
-        codes = [layout.blueprint.learned.numbers[c.text] for c in calls if _is_factor_of_column(c)]
-        schema, example = _ranged(known, codes[0] if codes else None)
-    if all(
-        any(call.function in ("impute", "is.na") and call.text in v.node.text for call in calls)
-        or (v.penalties and "missing" in v.names)
-        for v in variables
-    ):
-        schema["type"] = [schema["type"], "null"]
-        if isinstance(levels := schema.get("enum"), list):
-            levels.append(None)
-    return schema | {"examples": [example]}
+def _required(model: Model, example: Row, effects: list[Effect]) -> set[str]:
+    """Where short forms are priced, only an offset or a field with most of the effect can be needed."""
+    predictor = model.predictor
+    if not predictor.reduces(Options()):
+        return set(model.layout.inputs)
+    required = {name for offset in model.layout.formula.offsets for name in offset.columns}
+    total = sum(effect.sd**2 for effect in effects)
+    for name in (effect.domain.column for effect in effects if effect.sd**2 > _DOMINANT_SHARE * total):
+        without = {other: cell for other, cell in example.items() if other != name}
+        if predictor.predict(predictor.reader.rows([without]), Options()).errors:
+            required.add(name)
+    return required
 
 
-def _is_factor_of_column(call: Call) -> bool:
-    return call.function in FACTOR_FUNCTIONS and isinstance(next(iter(call.arguments), None), Name)
-
-
-def _ranged(known: Input, codes: tuple[float, ...] | None) -> tuple[Json, object]:
-    """The example is made up: a round number inside the range, so that it gives away no row."""
-    low, high = known.low or 0.0, known.high or 0.0
-    middle = codes[len(codes) // 2] if codes else low + (high - low) / 3
+def _property(domain: Domain, example: Cell, needs_value: bool) -> Json:
+    known = domain.known
+    takes_null = domain.nullable or not needs_value
+    schema: Json = {"type": [_TYPES[known.type], "null"] if takes_null else _TYPES[known.type]}
+    examples = [example]
     if known.type == "date":
-        days = f"Training had {label_of(low, 'date')} to {label_of(high, 'date')}."
-        return {"type": "string", "format": "date", "description": days}, label_of(
-            middle if codes else max(middle // 1, low), "date"
+        schema["format"] = "date"
+    if len(domain.levels) > MOST_VALUES:
+        schema["description"] = f"Training had {domain.n_levels:,} levels. The examples are the commonest."
+        examples += [cell for cell in domain.tried[:_MOST_EXAMPLES] if cell != example]
+    elif domain.n_levels:
+        if domain.levels:
+            schema["enum"] = [*domain.levels, *[None] * takes_null]
+        if len(domain.levels) < domain.n_levels:
+            schema["description"] = f"Rare levels, such as those of under {FEWEST_ROWS} rows, are not listed."
+    elif domain.items:
+        schema["description"] = f"A list. The model looks for: {', '.join(domain.items)}."
+    elif known.type == "date" and known.low is not None and known.high is not None:
+        schema["description"] = (
+            f"Training had {label_of(known.low, 'date')} to {label_of(known.high, 'date')}."
         )
-    if codes:
-        return {"type": "number", "enum": [_plain(code) for code in codes]}, _plain(middle)
-    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    whole = low.is_integer() and high.is_integer()
-    example = (
-        round(middle)
-        if whole and high - low < 100
-        else next(x for x in rounded if abs(x - middle) <= (high - low) / 20)
-    )
-    return {"type": "number", "minimum": _plain(low), "maximum": _plain(high)}, _plain(float(example))
-
-
-def _plain(number: float) -> float:
-    return int(number) if number.is_integer() and abs(number) < 1e15 else number
+    elif known.type == "number" and known.low is not None and known.high is not None:
+        schema |= {"minimum": plain_number(known.low), "maximum": plain_number(known.high)}
+    return schema | {"examples": examples}

@@ -1,9 +1,9 @@
 """Rows that the full fit cannot price: what is wrong with each, and which terms could still serve."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import chain, filterfalse, islice
 
 import numpy as np
@@ -55,12 +55,24 @@ class Gap:
     def absent(self) -> tuple[str, ...]:
         return tuple(name for name, fault in self.faults.items() if fault == Fault.ABSENT)
 
+    @cached_property
+    def unseen_columns(self) -> list[str]:
+        return [name for name, fault in self.faults.items() if fault == Fault.UNSEEN]
+
     def in_brief(self) -> str:
-        return listing([f"{name} ({_IN_BRIEF[fault]})" for name, fault in self.faults.items()], 10)
+        names = dict.fromkeys((*self.unseen_columns, *self.faults))
+        return listing([f"{name} ({_IN_BRIEF[self.faults[name]]})" for name in names], 10)
 
 
 class Inspector:
-    def __init__(self, layout: Layout, dataset_columns: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        dataset_columns: tuple[str, ...],
+        common_levels: Callable[[str], Collection[str]],
+    ) -> None:
+        """Only `common_levels` are ever suggested."""
+        self._common_levels = cache(common_levels)
         self._layout, self._inputs, self._columns = (
             layout,
             layout.blueprint.learned.inputs,
@@ -93,7 +105,7 @@ class Inspector:
 
     def error(self, gap: Gap, cells: Cells, row: int, advice: str = "") -> Notice:
         """Why a row is not priced. It names every faulty field, and its code is that of the worst."""
-        faults = sorted(gap.faults.items(), key=lambda item: -item[1])
+        faults = sorted(gap.faults.items(), key=lambda item: (item[1] != Fault.UNSEEN, -item[1]))
         parts = [f"{text} is undefined for this row." for text in gap.undefined]
         strangers = self._strangers(gap, cells, row)
         parts += [self._describe(name, fault, cells, row, strangers) for name, fault in faults[:10]]
@@ -154,7 +166,8 @@ class Inspector:
         value = cells.raw(row, name)
         if fault == Fault.INVALID:
             return f"'{name}': {why_invalid(value, known)}"
-        hint = did_you_mean(str(value), known.levels) if known.levels and len(known.levels) <= 200 else ""
+        levels = self._common_levels(name) if known.levels else ()
+        hint = did_you_mean(str(value), levels) if len(levels) <= 200 else ""
         return f"'{name}' has the level '{str(value)[:80]}', which training never saw.{hint}"
 
 

@@ -15,6 +15,7 @@ REPLIES = {kind.__name__: kind for kind in results.Resource.__subclasses__()} | 
     "Alias": results.Alias,
     "Envelope": results.Job,
     "Diagnostics": results.Diagnostics,
+    "ComparablesResult": results.Comparables,
     "Anova": results.Terms,
     "Effects": results.Terms,
     "PredictReply": predictions.Predictions,

@@ -21,12 +21,12 @@ def test_a_straight_line_has_the_values_and_band_of_the_textbook_formula():
     assert curve.upper - curve.value == pytest.approx(2.446911851 * np.sqrt(variance))
 
 
-def test_the_other_inputs_stay_at_their_mean_or_commonest_level():
+def test_the_other_inputs_stay_at_their_median_or_commonest_level():
     data = flats(zone=list("abcbcbab"), lift=[True] * 5 + [False] * 3)
     model = fit("log(price) ~ ns(area, 2) + zone + lift", data)
     found = effect_curves(load_model(dump_model(model)))
-    typical = {"area": 68, "zone": "b", "lift": True}
-    assert {domain.column: domain.typical for domain in found.domains} == typical
+    typical = {domain.column: domain.typical for domain in found.domains}
+    assert typical == {"area": pytest.approx(data.area.median(), abs=4), "zone": "b", "lift": True}
     assert found.typical.value == pytest.approx(model.predict(pd.DataFrame([typical])).value[0])
     area, zone = (next(c for c in found.curves if c.domain.column == name) for name in ("area", "zone"))
     for curve, column in ((area, {"area": area.domain.x}), (zone, {"zone": zone.labels})):
