@@ -48,22 +48,31 @@ MSE, RMSE, MAE, MAPE, MDAPE, BIAS, R_SQUARED = range(N_SCORES)
 _ONCE_EACH = np.empty(0, np.int16), np.empty(0), np.empty(0)
 
 
-def measure(actual: np.ndarray, predicted: np.ndarray) -> Metrics:
-    """The metrics of one prediction for each of one or more rows."""
-    return Metrics.of(score(actual, predicted)).with_ratios(ratio_statistics(actual, predicted))
+def measure(actual: np.ndarray, predicted: np.ndarray, mean: np.ndarray | None = None) -> Metrics:
+    """The metrics of one prediction for each of one or more rows.
+
+    Squared errors reward a mean, and absolute ones a median. So where `predicted` is a median, as it is for a
+    log response, `mse`, `rmse`, `bias` and `r_squared` are of the rows' `mean`.
+    """
+    return Metrics.of(score(actual, predicted, mean)).with_ratios(ratio_statistics(actual, predicted))
 
 
-def score(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def score(actual: np.ndarray, predicted: np.ndarray, mean: np.ndarray | None = None) -> np.ndarray:
     """The fields of `Metrics` as an array, in which an undefined one is not finite."""
-    return pool(actual, predicted, *_ONCE_EACH)
+    if mean is None or mean is predicted:
+        return pool(actual, predicted, *_ONCE_EACH)
+    with np.errstate(all="ignore"):
+        once = np.ones(len(actual), np.int16)
+        return pool(actual, mean, once, np.abs(predicted - actual), np.square(mean - actual))
 
 
-def score_each(actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def score_each(actual: np.ndarray, predicted: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """`score` of each row alone."""
     with np.errstate(all="ignore"):
-        errors = predicted - actual
-        sizes, shares = np.abs(errors), 100 * np.abs(errors / np.where(actual != 0, actual, np.nan))
-        return np.column_stack([sizes**2, sizes, sizes, shares, shares, errors, np.nan * sizes])
+        errors = mean - actual
+        sizes = np.abs(predicted - actual)
+        shares = 100 * sizes / np.abs(np.where(actual != 0, actual, np.nan))
+        return np.column_stack([errors**2, np.abs(errors), sizes, shares, shares, errors, np.nan * sizes])
 
 
 def mean_and_spread(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +86,7 @@ def mean_and_spread(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def pool(
     actual: np.ndarray, predicted: np.ndarray, times: np.ndarray, absolute: np.ndarray, squared: np.ndarray
 ) -> np.ndarray:
-    """As `score`, from each row's sums of its predictions and their errors, over some `times` or none."""
+    """As `score`, from each row's sums of its means and of its errors, over some `times` or none."""
     percentages = np.empty(len(actual))
     actual, predicted = _plain(actual), _plain(predicted)
     scores, n_counted = _pool(actual, predicted, times, absolute, squared, percentages)

@@ -108,6 +108,6 @@ def _with_errors(model: Model, design: Design, linear: np.ndarray) -> Model:
     else:
         calibration = Calibration.of(linear, response - linear, design.weights)
     inverse = model.inverse.for_rows(design)
-    with np.errstate(all="ignore"):
-        summary = replace(model.summary, metrics=measure(inverse(response), inverse(linear)))
+    metrics = measure(inverse(response), *inverse.value_and_mean(linear, model.residual_law))
+    summary = replace(model.summary, metrics=metrics)
     return replace(model, summary=summary, calibration=calibration)

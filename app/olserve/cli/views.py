@@ -130,12 +130,14 @@ def validation(result: results.Validation) -> Lines:
 
 def comparison(result: results.Comparison) -> Lines:
     ranking = result.json["ranking"]
-    gaps = [standing["differences"]["mse"] for standing in ranking]
+    metric = result.metric or "mse"
+    gaps = [standing["differences"][metric] for standing in ranking]
     yield from table(
         [
             ("<Model", [Reference(standing["model"]).ref for standing in ranking]),
             *_numeric(_each(ranking, "metrics"), _METRICS),
-            *_numeric(gaps, {"estimate": "MSE gap", "std_error": "Std. Error"}),
+            *_numeric(gaps, {"estimate": f"{metric.upper()} gap", "std_error": "Std. Error"}),
+            ("<Verdict", [standing.get("verdict") or "" for standing in ranking]),
         ]
     )
     if result.test:

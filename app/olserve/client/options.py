@@ -6,6 +6,7 @@ from typing import Literal, Required, TypedDict
 ColumnType = Literal["number", "boolean", "date", "text"]
 Covariance = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 SelectionMethod = Literal["forward", "backward", "stepwise", "best_subset", "all_subsets"]
+Metric = Literal["mse", "mae", "mape"]
 Criterion = Literal["aic", "bic", "cp", "adj_r2", "cv", "boot"]
 ValidationMethod = Literal["holdout", "kfold", "loo", "time", "bootstrap"]
 Interval = Literal["none", "confidence", "prediction", "calibrated"]
@@ -92,6 +93,7 @@ class Validating(Splitting, total=False):
 
 class Comparing(Splitting, total=False):
     validation_fraction: float | None
+    metric: Metric | None
 
 
 class Pricing(TypedDict, total=False):

@@ -72,6 +72,7 @@ class Fit(Record):
     log_likelihood: float | None
     aic: float | None
     bic: float | None
+    edf: float | None
 
 
 class Metrics(Record):
@@ -90,6 +91,13 @@ class Metrics(Record):
     prb: float | None
 
 
+class Penalty(Record):
+    """The lambda that was used is `json["lambda"]`."""
+
+    alpha: float
+    path = Table()
+
+
 class Model(Resource):
     """An automatic model has `excluded` columns. It and a calibrated one have cross-validated `metrics`."""
 
@@ -97,11 +105,16 @@ class Model(Resource):
     formula: str
     terms: list[str]
     covariance: str
+    cluster: list[str]
+    monotone: dict[str, str]
+    loss: str
+    penalty: Penalty | None
     calibrated: bool
     fit: Fit
     metrics: Metrics | None
     coefficients = Table("name")
     importance = Table("column")
+    variance_components = Table("term")
     excluded = Table("column")
 
 
@@ -145,6 +158,7 @@ class Tested(Record):
 class Comparison(Resource):
     """`test` is the winner on the test part of a three-way split."""
 
+    metric: str
     n_held_out: int
     test: Tested | None
     ranking = Table("rank")

@@ -12,7 +12,7 @@ from olserve_core.errors import Notice
 from olserve_core.evaluation.segments import Segment
 from olserve_core.limits import MAX_COMPARED
 from olserve_core.metrics import Metrics
-from olserve_core.validation.comparing import Differences
+from olserve_core.validation.comparing import Differences, Metric, Verdict
 from olserve_core.validation.simulating import Behaviour
 from olserve_core.validation.study import Study
 from olserve_core.validation.validating import Fold
@@ -57,6 +57,7 @@ class ComparisonRequest(SchemeRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"models": ["price@1", "price@2"]}]})
 
     models: list[str] = Field(min_length=2, max_length=MAX_COMPARED)
+    metric: Metric = Field("mse", description="What to rank by.")
     validation_fraction: float | None = Field(
         None, description="For `holdout`: rank on this share of the rows, and test only the winner."
     )
@@ -105,6 +106,9 @@ class ValidationResult(BaseModel):
 class RankedModel(BaseModel):
     model: Reference
     rank: int
+    verdict: Verdict | None = Field(
+        None, description="`tie` is within two standard errors of the best. Release 0.1.0 stored none."
+    )
     metrics: Metrics
     spread: Metrics | None
     differences: Differences = Field(description="From the model of rank 1.")
@@ -123,9 +127,10 @@ class TestedModel(BaseModel):
 
 
 class ComparisonResult(BaseModel):
-    """Models by MSE, the best first."""
+    """Models by `metric`, the best first."""
 
     dataset: Reference
+    metric: Metric = "mse"
     method: Method | None = Field(description="Null if the models predicted a new `dataset`.")
     options: Scheme | None
     n_obs: int = Field(description="Rows common to all the models.")

@@ -6,6 +6,7 @@ from olserve.models.store import open_model, training_data, training_dataset
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import Reference, Resource, resolve
 from olserve.validations import observations
+from olserve.validations.lineage import require_unrelated
 from olserve.validations.schemas import (
     ComparisonRequest,
     ComparisonResult,
@@ -69,11 +70,13 @@ def _comparison(context: Context, request: ComparisonRequest) -> Study[Compariso
     scheme, data = request.scheme(), open_dataset(context, _compared_on(context, request))
     models = [open_model(context, _model(context, ref)) for ref in request.models]
     if request.dataset is None:
-        return ComparisonStudy(models, data, scheme)
+        return ComparisonStudy(models, data, scheme, request.metric)
     if extra := sorted(scheme.given - {"group", "seed"}):
         message = f"With dataset the models are not refitted. Leave out either dataset or {listing(extra)}."
         raise InputError("invalid_request", message)
-    return NewDataStudy(models, data, request.group)
+    for ref, model in zip(request.models, models):
+        require_unrelated(context, _model(context, ref), model.recipe.where, _compared_on(context, request))
+    return NewDataStudy(models, data, request.group, request.metric)
 
 
 def _compared(context: Context, request: ComparisonRequest, found: Comparison) -> Draft:
@@ -81,6 +84,7 @@ def _compared(context: Context, request: ComparisonRequest, found: Comparison) -
     scheme = request.scheme() if request.dataset is None else None
     result = ComparisonResult(
         dataset=Reference.to(_compared_on(context, request)),
+        metric=found.metric,
         method=scheme.method if scheme else None,
         options=scheme,
         n_obs=found.n_obs,

@@ -1,10 +1,13 @@
 """Which of a design's rows belong together."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import pyarrow as pa
 
 from olserve_core.design.rows import Design
-from olserve_core.table import Column
+from olserve_core.errors import Notice
+from olserve_core.table import Column, Table
 
 
 def group_codes(design: Design, column: str) -> np.ndarray:
@@ -13,6 +16,13 @@ def group_codes(design: Design, column: str) -> np.ndarray:
     A row whose value is missing is a group of its own. Such groups come last.
     """
     return codes_in(design.source.table[column], design.rows)
+
+
+def missing_group_warnings(table: Table, rows: np.ndarray, columns: Iterable[str | None]) -> Iterator[Notice]:
+    for name in dict.fromkeys(filter(None, columns)):
+        if n_missing := int(table[name].missing()[rows].sum()):
+            message = f"'{name}' is missing in {n_missing:,} rows, and each of them is a cluster of its own."
+            yield Notice("missing_clusters", message)
 
 
 def codes_in(given: Column, rows: np.ndarray) -> np.ndarray:

@@ -65,6 +65,22 @@ class Inverse:
             linear = undo(np.maximum(linear, 0) if clamp and never_negative else linear)
         return linear
 
+    def smearing(self, residuals: np.ndarray, weights: np.ndarray | None) -> ResidualLaw:
+        """A law that gives these residuals' mean in the column's units. For a log, one point is enough."""
+        outer, *inner = self.steps
+        if outer in (_INVERSES["log"], _INVERSES["log1p"]) and all(step is _PER_UNIT for step in inner):
+            return ResidualLaw(np.log([np.average(np.exp(residuals), weights=weights)]), np.ones(1))
+        return ResidualLaw.of(residuals, weights)
+
+    def value_and_mean(self, linear: np.ndarray, law: ResidualLaw | None) -> tuple[np.ndarray, np.ndarray]:
+        """Many rows' predictions, for scoring. Where a row has no mean, its value stands in."""
+        if law is None or not self.steps:
+            return linear, linear
+        with np.errstate(all="ignore"):
+            value = self(linear)
+            mean = sum(weight * self(linear + node, False) for node, weight in zip(law.nodes, law.weights))
+        return value, np.where(np.isnan(mean), value, mean)
+
     @property
     def bounded(self) -> bool:
         return any(never_negative for _, never_negative in self.steps)

@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from olserve_core.design import Layout, TermColumns
-from olserve_core.estimators.estimator import Fit
+from olserve_core.estimators.estimator import Fit, Terms
 from olserve_core.formula import Role
+from olserve_core.moments import Root
 from olserve_core.moments.numbering import narrow_columns
 
 
@@ -43,19 +44,39 @@ class Pooling:
         return cls(tuple(margins), sparse.csr_array((np.ones(len(others)), (others, firsts[others])), shape))
 
     def rewritten(self, fit: Fit) -> Fit:
-        """The same fit in the new columns, as far as an estimator's `reduce` reads it."""
-        identity = sparse.eye_array(self.additions.shape[0], format="csr")
-        narrow = narrow_columns(identity.shape[0], fit.moments.wide)
-        basis = (identity + self.additions)[narrow][:, narrow]
-        inverse = identity - self.additions
-        covariance = fit.covariance
-        if covariance is not None:
-            links = covariance.elimination
-            links = links and replace(links, sums=links.sums.combine_columns(basis))
-            matrix = inverse[narrow][:, narrow] @ covariance.matrix
-            covariance = replace(covariance, matrix=matrix, elimination=links)
-        moments = fit.moments.combine_columns(basis)
-        return replace(fit, moments=moments, coefficients=inverse @ fit.coefficients, covariance=covariance)
+        """The same fit in the new columns, ready to be reduced."""
+        return _in_basis(fit, self.additions)
+
+    def restored(self, fit: Fit) -> Fit:
+        """A fit of the new columns in the layout's own, where every level then has the same slope."""
+        return _in_basis(fit, -self.additions)
+
+    def joined(self, kept: Terms) -> list[TermColumns]:
+        return sorted([*kept, *self.terms], key=lambda term: term.columns.start)
+
+
+def _in_basis(fit: Fit, additions: sparse.csr_array) -> Fit:
+    """For the columns Z @ (I + A). As A @ A = 0, coefficients are multiplied by I - A."""
+    width = len(fit.coefficients)
+    narrow = narrow_columns(width, fit.moments.wide)
+    identity = sparse.eye_array(len(narrow), format="csr")
+    basis = identity + additions[narrow][:, narrow]
+    inverse = identity - additions[narrow][:, narrow]
+
+    def moved(root: Root) -> Root:
+        links = root.elimination
+        links = links and replace(links, sums=links.sums.combine_columns(basis))
+        return replace(root, matrix=inverse @ root.matrix, elimination=links)
+
+    return replace(
+        fit,
+        moments=fit.moments.combine_columns(basis),
+        coefficients=fit.coefficients - additions @ fit.coefficients,
+        root=moved(fit.root),
+        dependencies=moved(fit.dependencies),
+        covariance=fit.covariance and moved(fit.covariance),
+        unmeasured=fit.unmeasured and moved(fit.unmeasured),
+    )
 
 
 def pooled_factors(layout: Layout, lost: Collection[str]) -> frozenset[str]:

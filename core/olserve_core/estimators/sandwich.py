@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from olserve_core.design import Design, Layout
-from olserve_core.design.groups import group_codes
+from olserve_core.design.groups import group_codes, missing_group_warnings
 from olserve_core.errors import Notice, row_numbers
 from olserve_core.estimators.estimator import Fit, Terms
 from olserve_core.formula import Role
@@ -113,9 +113,7 @@ class _Sandwich:
         if not codes.any():
             reason = f"'{name}' has one value, so clustered errors are undefined. Use another group, or HC3."
             raise _Undefined(Notice("few_clusters", reason))
-        if n_missing := int(design.source.table[name].missing()[design.rows].sum()):
-            reason = f"'{name}' is missing in {n_missing:,} rows, and each of them is a cluster of its own."
-            self._warnings.append(Notice("missing_clusters", reason))
+        self._warnings += missing_group_warnings(design.source.table, design.rows, [name])
         return codes
 
     def _n_nested(self, codes: list[np.ndarray]) -> int:

@@ -71,19 +71,20 @@ def evaluate(
     table = table if given.all() else table.take(np.flatnonzero(given))
     priced, errors, warned = zip(*predict_in_slices(model, table, options, _digest, progress))
     failures, notes = list(chain(*errors)), sum(warned, Counter[str]())
-    value, lower, upper = np.concatenate(priced, axis=1)
+    value, mean, lower, upper = np.concatenate(priced, axis=1)
     if len(failures) == len(value):
         raise none_priced(failures[0])
     if not given.all():
         rows, actual = rows[given], actual[given]
     if failures:
         scored = ~np.isnan(value)
-        rows, actual, value, lower, upper = (each[scored] for each in (rows, actual, value, lower, upper))
-    metrics = measure(actual, value)
+        rows, actual = rows[scored], actual[scored]
+        value, mean, lower, upper = (each[scored] for each in (value, mean, lower, upper))
+    metrics = measure(actual, value, mean)
     covered = (lower <= actual) & (actual <= upper)
     segments = (
         CoveredSegment(
-            column, label, len(part), measure(actual[part], value[part]), covered[part].mean().item()
+            column, label, len(part), measure(actual[part], value[part], mean[part]), covered[part].mean().item()
         )
         for column, label, part in cut(columns, rows)
     )
@@ -108,7 +109,8 @@ def evaluate(
 
 def _digest(result: Predictions) -> tuple[np.ndarray, list[Notice], Counter[str]]:
     notes = Counter(notice.code for notices in result.warnings.values() for notice in notices)
-    return np.array([result.value, result.lower, result.upper]), list(result.errors.values()), notes
+    numbers = np.array([result.value, result.scored_mean(), result.lower, result.upper])
+    return numbers, list(result.errors.values()), notes
 
 
 def actual_responses(model: Model, table: Table) -> np.ndarray:

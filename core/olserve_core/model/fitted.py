@@ -12,6 +12,7 @@ from olserve_core.design import Blueprint, Design, Dropped, Layout, prepare
 from olserve_core.design.blueprint import Learned, Shares
 from olserve_core.design.census import common_values, with_census
 from olserve_core.design.expressions import Expressions, conditions_in, weight_in
+from olserve_core.design.groups import missing_group_warnings
 from olserve_core.design.layout import predictor_layout
 from olserve_core.design.response import Inverse, ResidualLaw, inverse_of, proven_inverse
 from olserve_core.errors import Notice
@@ -62,6 +63,8 @@ class FittedModel:
         law = None
         if inverse.steps:
             law = ResidualLaw.of(fit.residuals(design), design.weights)
+        ungrouped = missing_group_warnings(design.source.table, design.rows, [recipe.group])
+        warnings = (*warnings, *(each for each in ungrouped if each not in fit.warnings))
         summary = summarise(design, dropped, fit, formula, recipe.level, warnings, inverse)
         mean_offset = float(np.mean(design.offsets()))
         columns = design.source.table.names

@@ -309,7 +309,7 @@ class Predictor:
         if pooled and not full.pricing:
             pooling = Pooling.of(layout, pooled)
             start = pooling.rewritten(full)
-            terms = sorted([*terms, *pooling.terms], key=lambda term: term.columns.start)
+            terms = pooling.joined(terms)
             layout = predictor_layout(layout.blueprint, pooled_factors(layout, pooled))
         if not terms:
             return None

@@ -96,6 +96,10 @@ class Predictions:
             rows[row] = Prediction(None, error=error)
         return rows
 
+    def scored_mean(self) -> np.ndarray:
+        """What squared errors are of: `mean`, or `value` in a row that has none."""
+        return self.value if self.mean is None else np.where(np.isnan(self.mean), self.value, self.mean)
+
     def numbers(self) -> dict[str, np.ndarray]:
         names = ("value", "lower", "upper", "mean", "linear")
         return {name: column for name in names if (column := getattr(self, name)) is not None}

@@ -1,7 +1,7 @@
 """A fit to a sample, and its predictions of any rows of the sample's scope."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import compress
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from olserve_core.design import Block, TermColumns
 from olserve_core.estimators import Estimator, Fit
+from olserve_core.estimators.estimator import Terms
+from olserve_core.estimators.pooling import Pooling, pooled_factors
 from olserve_core.moments import Sample, Scope
 from olserve_core.progress import Progress, silent
 
@@ -66,11 +68,22 @@ def predict(refit: Refit, positions: np.ndarray | None) -> Predicted:
             if (cells := sample.scope.cells(term)) is not None:
                 unseen[term.label] = (np.bincount(cells, sample.counts) == 0)[cells[positions]]
         for terms, rows in reductions(refit.terms, unseen):
-            linear[rows], arbitrary[rows] = _apply(
-                sample.scope, positions[rows], refit.estimator.fit(sample, terms)
-            )
+            fit = fit_without(refit.estimator, sample, refit.terms, terms)
+            linear[rows], arbitrary[rows] = _apply(sample.scope, positions[rows], fit)
             reduced[rows] = True
     return Predicted(linear, reduced, arbitrary)
+
+
+def fit_without(estimator: Estimator, sample: Sample, terms: Terms, kept: Terms) -> Fit:
+    """The fit of the `kept` terms, and of the others pooled over the factors that only they have."""
+    layout = replace(estimator.layout, terms=tuple(terms))
+    factors = {variable.node.text for variable in layout.variables if variable.levels}
+    lost = factors - {text for term in kept for text in term.term.key}
+    if not pooled_factors(layout, lost):
+        return estimator.fit(sample, kept)
+    pooling = Pooling.of(layout, lost)
+    full = pooling.rewritten(estimator.fit(sample, terms))
+    return pooling.restored(estimator.reduce(full, pooling.joined(kept)))
 
 
 def reductions(

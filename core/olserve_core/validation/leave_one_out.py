@@ -9,7 +9,7 @@ from olserve_core.estimators import Estimator
 from olserve_core.kernels import kernel
 from olserve_core.moments import Sample, Scope
 from olserve_core.moments.coordinates import Coordinates
-from olserve_core.procedures.refit import Predicted, Refit, predict, reductions
+from olserve_core.procedures.refit import Predicted, Refit, fit_without, predict, reductions
 from olserve_core.progress import Progress, portion, silent
 
 _LEAST_SLACK = 1e-3
@@ -33,7 +33,7 @@ def leave_one_out(estimator: Estimator, scope: Scope, progress: Progress = silen
         result.reduced[rows] = True
 
     def fill(kept: Sequence[TermColumns], rows: np.ndarray, progress: Progress) -> None:
-        fit = estimator.fit(everything, kept)
+        fit = fit_without(estimator, everything, terms, kept)
         part = design if len(rows) == len(design) else design.take(rows)
         hats = Coordinates(part, fit.moments, fit.root).leverages(
             part.root_weights(), portion(progress, 0, 0.5)
@@ -42,7 +42,7 @@ def leave_one_out(estimator: Estimator, scope: Scope, progress: Progress = silen
         doubtful = _close(rows, part.response(), residuals, hats, result.linear)
         for done, row in enumerate(doubtful[:, None]):
             progress(0.5 + 0.5 * done / len(doubtful))
-            own = predict(Refit.of(estimator, Sample(scope, left_out=row), kept), row)
+            own = predict(Refit.of(estimator, Sample(scope, left_out=row), terms), row)
             result.linear[row], result.arbitrary[row] = own.linear, own.arbitrary
 
     parts = [(list(terms), np.flatnonzero(~result.reduced)), *reduced]

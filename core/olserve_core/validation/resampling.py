@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import islice
 
 import numpy as np
@@ -11,7 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from olserve_core.cost import refit_seconds
 from olserve_core.design import Design
-from olserve_core.design.groups import codes_in
+from olserve_core.design.groups import codes_in, missing_group_warnings
+from olserve_core.design.response import ResidualLaw
 from olserve_core.design.splits import Scheme, Split, make_splits, require_few
 from olserve_core.errors import InputError
 from olserve_core.limits import MAX_RESAMPLES
@@ -45,9 +46,11 @@ class Subject:
         self.scope = Scope(design, in_memory)
         table, name = design.source.table, model.inverse.column
         self._divisors = model.inverse.divisors(table, design.rows)
+        self._smears = bool(model.inverse.steps) and not model.estimate.pricing
+        """Whether a refit's means rest on its own residuals. A price model's rest on held-out ones."""
         self.column = name if name and table[name].type != "text" else None
         if self.column is None:
-            self.actual = self._to_units(design.response())
+            self.actual = self._to_units(design.response(), model.residual_law)[0]
         else:
             self.actual = table[self.column].values[design.rows]
 
@@ -59,13 +62,16 @@ class Subject:
         """The scores of the fit of all the rows, on those rows. It leaves its predictions in `fitted`."""
         design, model = self.scope.design, self.model
         if not self.has_all_rows:
-            linear = predict(self.procedure(Sample(self.scope), progress), None).linear
+            everything = Sample(self.scope)
+            linear = predict(self.procedure(everything, progress), None).linear
+            law = self._law(linear, everything)
         else:
             if design.layout.names != model.layout.names:
                 design = design.with_terms(model.layout.formula.terms)
             linear = model.estimate.linear(design)
-        self.fitted = self._to_units(linear)
-        return score(self.actual, self.fitted)
+            law = model.residual_law
+        self.fitted, mean = self._to_units(linear, law)
+        return score(self.actual, self.fitted, mean)
 
     def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
         tally, chosen = Tally.empty(len(self.actual), len(numbers)), Counter[str]()
@@ -95,44 +101,63 @@ class Subject:
         self, tally: Tally, index: int, fold: int, refit: Refit, test: np.ndarray, scheme: Scheme
     ) -> None:
         """The bootstrap scores a fit on all the rows, though it records only those that it left out."""
-        result = predict(refit, None if scheme.scores_training else test)
-        held_out = test if scheme.scores_training else slice(None)
-        values = self._to_units(result.linear, slice(None) if scheme.scores_training else test)
-        scored = self.actual[test], values[held_out]
+        needs_all = scheme.scores_training or self._smears
+        result = predict(refit, None if needs_all else test)
+        law = self._law(result.linear, refit.sample)
+        held_out = test if needs_all else slice(None)
+        scored = self.actual[test], *self._to_units(result.linear[held_out], law, test)
         n_reduced = 0
         tally.record(test, *scored, fold)
         if refit.may_lack_levels:
-            tally.reduced[test[result.reduced[held_out]]] = tally.arbitrary[
-                test[result.arbitrary[held_out]]
-            ] = True
+            tally.reduced[test[result.reduced[held_out]]] = True
+            tally.arbitrary[test[result.arbitrary[held_out]]] = True
             n_reduced = result.reduced[held_out].sum()
         if scheme.scores_training:
             taken = refit.sample.taken
-            tally.training[index] = score(self.actual[taken], values[taken])
+            tally.training[index] = score(
+                self.actual[taken], *self._to_units(result.linear[taken], law, taken)
+            )
         if scheme.method == "bootstrap":
-            scored = self.actual, values
+            scored = self.actual, *self._to_units(result.linear, law)
         tally.scores[index] = score(*scored)
         tally.sizes[index] = refit.fit.moments.n, len(scored[0]), n_reduced
 
     def leave_each_out(self, progress: Progress) -> Tally:
-        """The closed form of `resample`. Splits too many to list are not scored one by one."""
+        """The closed form of `resample`. Splits too many to list are not scored one by one.
+
+        The means rest on the residuals of the model itself, which one row hardly changes.
+        """
         result, n = leave_one_out(self.procedure.estimator, self.scope, progress), len(self.actual)
-        tally, values = Tally.empty(n, n if n <= MAX_RESAMPLES else 0), self._to_units(result.linear)
-        tally.record(np.arange(n), self.actual, values)
+        predicted = self._to_units(result.linear, self.model.residual_law)
+        tally = Tally.empty(n, n if n <= MAX_RESAMPLES else 0)
+        tally.record(np.arange(n), self.actual, *predicted)
         tally.folds = np.arange(1, n + 1, dtype=np.int32)
         tally.reduced, tally.arbitrary = result.reduced, result.arbitrary
         tally.terms = dict.fromkeys(self.model.summary.terms, n)
         if len(tally.scores):
-            tally.scores, tally.sizes[:, :2] = score_each(self.actual, values), (n - 1, 1)
+            tally.scores, tally.sizes[:, :2] = score_each(self.actual, *predicted), (n - 1, 1)
             tally.sizes[:, 2] = result.reduced
         return tally
 
-    def _to_units(self, linear: np.ndarray, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
-        if not self.model.inverse.steps:
-            return linear
-        divisors = None if self._divisors is None else self._divisors[positions]
+    @cached_property
+    def _response(self) -> np.ndarray:
+        return self.scope.design.response()
+
+    def _law(self, linear: np.ndarray, sample: Sample) -> ResidualLaw | None:
+        """Of a refit's residuals in its sample, given its predictions of all the rows."""
+        if not self._smears:
+            return self.model.residual_law
+        taken, weights = sample.taken, self.scope.design.weights
         with np.errstate(all="ignore"):
-            return self.model.inverse.given(divisors)(linear)
+            residuals = self._response[taken] - linear[taken]
+            return self.model.inverse.smearing(residuals, None if weights is None else weights[taken])
+
+    def _to_units(
+        self, linear: np.ndarray, law: ResidualLaw | None, positions: np.ndarray | slice = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The values and the means of some rows."""
+        divisors = None if self._divisors is None else self._divisors[positions]
+        return self.model.inverse.given(divisors).value_and_mean(linear, law)
 
 
 class Resampling:
@@ -156,9 +181,9 @@ class Resampling:
             Subject(model, design, self.rows, in_memory) for model, design in zip(models, designs)
         ]
         self.design = self.subjects[0].scope.design
-        self.groups = joint_groups(
-            table, self.rows, [scheme.group, *(model.recipe.group for model in models)]
-        )
+        grouping = [scheme.group, *(model.recipe.group for model in models)]
+        self.groups = joint_groups(table, self.rows, grouping)
+        self.group_warnings = tuple(missing_group_warnings(table, self.rows, grouping))
         self.splits = make_splits(scheme, self.design, self.groups)
         by_row, n = scheme.method == "loo" and self.groups is None, len(self.splits)
         self._closed = [by_row and subject.procedure.has_closed_leave_one_out for subject in self.subjects]

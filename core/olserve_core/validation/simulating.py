@@ -11,6 +11,7 @@ from olserve_core.design import Layout
 from olserve_core.design.splits import generator, require_few
 from olserve_core.errors import InputError, Notice
 from olserve_core.limits import MAX_COMPARED, MAX_SIMULATED_ESTIMATES
+from olserve_core.model.summary import t_quantile
 from olserve_core.moments import Sample, Scope
 from olserve_core.parallel import single_threaded_blas
 from olserve_core.prediction.model import Model
@@ -29,18 +30,22 @@ QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 @dataclass(frozen=True)
 class Estimates:
-    """One coefficient over the runs, counted as 0 when dropped. `quantiles` are of the estimates."""
+    """One coefficient over the runs, counted as 0 when dropped. `quantiles` are of the estimates.
+
+    `coverage` is how often its confidence interval held the truth, among the runs that estimated it.
+    """
 
     name: str
     truth: float
     bias: float
     mse: float
     quantiles: dict[str, float]
+    coverage: float | None = None
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """A strategy's record. The full model has the method `full`, and no criterion."""
+    """A strategy's record. The full model has the method `full`, and no criterion or other option."""
 
     method: str
     criterion: str | None
@@ -50,6 +55,10 @@ class Behaviour:
     prediction_error_ratio: float
     estimated_error_ratio: float | None
     coefficients: tuple[Estimates, ...]
+    keep: tuple[str, ...] = ()
+    max_size: int | None = None
+    top: int | None = None
+    time_limit: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,8 @@ def simulate(
 
 
 class SimulationStudy:
-    """A chunk gives three arrays by strategy and run: the terms chosen, the estimates, and three errors.
+    """A chunk gives four arrays by strategy and run: the terms chosen, the estimates, their intervals' half
+    widths, and three errors.
 
     Those are the expected error on new responses, and the criterion's estimates of it for the chosen model
     and for the full one. The last strategy, None, is the full model.
@@ -117,6 +127,7 @@ class SimulationStudy:
         shape = len(self._strategies), len(numbers)
         chosen, errors = np.zeros((*shape, len(terms)), bool), np.ones((*shape, 3))
         estimates = np.zeros((*shape, design.layout.width))
+        margins = np.full(estimates.shape, np.nan)
         for index, number in enumerate(numbers):
             share = portion(progress, index / len(numbers), (index + 1) / len(numbers))
             noise = generator(self._seed, number).normal(0, truth.sigma, len(design)) / np.sqrt(weights)
@@ -129,14 +140,17 @@ class SimulationStudy:
                     [term.label for term in terms], [term.label for term in refit.terms]
                 )
                 estimates[which, index] = refit.fit.estimates
+                if refit.fit.is_least_squares:
+                    columns, own = _margins(refit, self._model.recipe.level)
+                    margins[which, index, columns] = own
                 misses = noise - design.residuals(refit.fit.coefficients, refit.fit.moments.shift)
                 errors[which, index, 0] = truth.sigma**2 + (weights * misses**2).mean()
                 if procedure.search and procedure.search.strategy.needs_rows:
                     errors[which, index, 1:] = _own_estimates(procedure, refit, number, share)
-        return [chosen, estimates, errors]
+        return [chosen, estimates, margins, errors]
 
     def combine(self, chunks: Iterable[list[np.ndarray]], progress: Progress = silent) -> Simulation:
-        chosen, estimates, errors = (np.concatenate(each, axis=1) for each in zip(*chunks))
+        chosen, estimates, margins, errors = (np.concatenate(each, axis=1) for each in zip(*chunks))
         truth, layout, coefficients = self._truth, self._truth.design.layout, self._truth.coefficients()
         expected, estimated, estimated_in_full = errors.mean(axis=1).T.tolist()
         labels, warnings = [term.label for term in layout.terms], list(truth.warnings())
@@ -153,7 +167,11 @@ class SimulationStudy:
                 estimated_error_ratio=estimated[at] / estimated_in_full[at]
                 if strategy and strategy.needs_rows and isfinite(estimated_in_full[at])
                 else None,
-                coefficients=tuple(_summarise(layout, estimates[at], coefficients)),
+                coefficients=tuple(_summarise(layout, estimates[at], margins[at], coefficients)),
+                keep=strategy.keep if strategy else (),
+                max_size=strategy.max_size if strategy else None,
+                top=strategy.top if strategy else None,
+                time_limit=strategy.time_limit if strategy else None,
             )
             for at, strategy in enumerate(self._strategies)
         )
@@ -164,12 +182,26 @@ class SimulationStudy:
         return Simulation(self._runs, len(truth.design), truth.sigma, true_terms, behaviours, tuple(warnings))
 
 
-def _summarise(layout: Layout, estimates: np.ndarray, truth: np.ndarray) -> Iterator[Estimates]:
+def _margins(refit: Refit, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that have an estimate, and half the width of their confidence intervals."""
+    fit = refit.fit
+    columns = np.setdiff1d(refit.estimator.layout.columns_of(refit.terms), fit.aliased, True)
+    return columns, t_quantile(level, fit.df_test) * np.sqrt(fit.variances(fit.unshifting(columns)))
+
+
+def _summarise(
+    layout: Layout, estimates: np.ndarray, margins: np.ndarray, truth: np.ndarray
+) -> Iterator[Estimates]:
     biases, squares = (estimates - truth).mean(axis=0), np.square(estimates - truth).mean(axis=0)
     quantiles = np.quantile(estimates, QUANTILES, axis=0).T.tolist()
+    n_covered = (np.abs(estimates - truth) <= margins).sum(axis=0).tolist()
+    n_kept = np.isfinite(margins).sum(axis=0).tolist()
     for j in layout.columns_of().tolist():
         by_level = dict(zip(map(str, QUANTILES), quantiles[j]))
-        yield Estimates(layout.names[j], float(truth[j]), float(biases[j]), float(squares[j]), by_level)
+        coverage = n_covered[j] / n_kept[j] if n_kept[j] else None
+        yield Estimates(
+            layout.names[j], float(truth[j]), float(biases[j]), float(squares[j]), by_level, coverage
+        )
 
 
 def _own_estimates(procedure: Procedure, refit: Refit, seed: int, progress: Progress) -> np.ndarray:

@@ -9,13 +9,14 @@ from olserve_core.kernels import kernel
 from olserve_core.metrics import N_SCORES, pool
 from olserve_core.ratios import Ratios, ratio_statistics
 
-_BY_ROW = "times", "folds", "predicted", "absolute", "squared", "reduced", "arbitrary"
+_BY_ROW = "times", "folds", "predicted", "means", "absolute", "squared", "reduced", "arbitrary"
 
 
 @dataclass
 class Tally:
-    """By row: the `times` it was held out, its fold if there is one repeat, the sums of its predictions
-    and of their absolute and squared errors, and whether any was reduced or arbitrary.
+    """By row: the `times` it was held out, its fold if there is one repeat, the sums of its predicted values
+    and means, of the values' absolute errors and of the means' squared errors,
+    and whether any was reduced or arbitrary.
 
     By split: `scores` on the test rows and on the `training` rows, and the `sizes` n_train, n_test and
     n_reduced. `terms` counts the splits that chose each term.
@@ -24,6 +25,7 @@ class Tally:
     times: np.ndarray
     folds: np.ndarray
     predicted: np.ndarray
+    means: np.ndarray
     absolute: np.ndarray
     squared: np.ndarray
     reduced: np.ndarray
@@ -40,6 +42,7 @@ class Tally:
             times=np.zeros(n_rows, np.int16),
             folds=np.zeros(n_rows, np.int32),
             predicted=np.zeros(n_rows),
+            means=np.zeros(n_rows),
             absolute=np.zeros(n_rows),
             squared=np.zeros(n_rows),
             reduced=np.zeros(n_rows, bool),
@@ -50,11 +53,12 @@ class Tally:
             terms={},
         )
 
-    def record(self, rows: np.ndarray, actual: np.ndarray, predicted: np.ndarray, fold: int = 0) -> None:
+    def record(
+        self, rows: np.ndarray, actual: np.ndarray, predicted: np.ndarray, mean: np.ndarray, fold: int = 0
+    ) -> None:
         """Add one held-out prediction of each of some rows."""
-        _record(
-            rows, actual, predicted, fold, self.times, self.folds, self.predicted, self.absolute, self.squared
-        )
+        sums = self.predicted, self.means, self.absolute, self.squared
+        _record(rows, actual, predicted, mean, fold, self.times, self.folds, sums)
 
     def add(self, later: Tally) -> None:
         with np.errstate(all="ignore"):
@@ -67,7 +71,7 @@ class Tally:
 
     def pooled(self, actual: np.ndarray) -> np.ndarray:
         """The scores of all the held-out predictions together."""
-        return pool(actual, self.predicted, self.times, self.absolute, self.squared)
+        return pool(actual, self.means, self.times, self.absolute, self.squared)
 
     def ratios(self, actual: np.ndarray) -> Ratios:
         """Of the mean prediction of each row that was held out."""
@@ -83,16 +87,17 @@ def _record(
     rows: np.ndarray,
     actual: np.ndarray,
     predicted: np.ndarray,
+    mean: np.ndarray,
     fold: int,
     times: np.ndarray,
     folds: np.ndarray,
-    sums: np.ndarray,
-    absolute: np.ndarray,
-    squared: np.ndarray,
+    sums: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
+    values, means, absolute, squared = sums
     for index, row in enumerate(rows):
-        error, folds[row] = predicted[index] - actual[index], fold
+        folds[row] = fold
         times[row] += 1
-        sums[row] += predicted[index]
-        absolute[row] += abs(error)
-        squared[row] += error * error
+        values[row] += predicted[index]
+        means[row] += mean[index]
+        absolute[row] += abs(predicted[index] - actual[index])
+        squared[row] += (mean[index] - actual[index]) ** 2

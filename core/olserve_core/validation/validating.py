@@ -145,7 +145,11 @@ class ValidationStudy(Resampling):
             folds=tuple(self._folds(tally)),
             segments=tuple(self._segments(subject, tally)),
             term_frequency={term: n / len(self.splits) for term, n in chosen.items()},
-            warnings=(*refit_warnings(subject, tally), *metric_warnings(scored, Metrics.of(scores))),
+            warnings=(
+                *refit_warnings(subject, tally),
+                *self.group_warnings,
+                *metric_warnings(scored, Metrics.of(scores)),
+            ),
             held_out=held_out,
         )
 

@@ -32,21 +32,22 @@ def training_rows(model, data, **options):
 
 
 def refit_and_predict(terms, train, test, weights=None):
-    """log(y) on the terms whose cells training has. Gives the values, and which rows lost terms."""
+    """log(y) on the terms whose cells training has. Gives the values, means, and which rows lost terms."""
 
     def is_known(term, row):
         factors = [name for name in term.split(":") if name in ("f", "g")]
         return (train[factors] == row[factors]).all(axis=1).any()
 
     kept = [tuple(term for term in terms if is_known(term, row)) for _, row in test.iterrows()]
-    values = np.empty(len(test))
+    values, means = np.empty((2, len(test)))
     for own in set(kept):
         rows = np.array([each == own for each in kept])
         x, new = np.split(_columns(own, pd.concat([train, test[rows]])), [len(train)])
         root = np.sqrt(train[weights].to_numpy()) if weights else np.ones(len(train))
         coefficients = np.linalg.lstsq(x * root[:, None], np.log(train.y) * root, rcond=1e-9)[0]
         values[rows] = np.exp(new @ coefficients)
-    return values, np.array([len(each) < len(terms) for each in kept])
+        means[rows] = values[rows] * np.average(train.y / np.exp(x @ coefficients), weights=root**2)
+    return values, means, np.array([len(each) < len(terms) for each in kept])
 
 
 def selected_terms(scope, train, method, criterion, **options):

@@ -24,22 +24,24 @@ def held_out_by_refits(model, data, terms_of, weights=None, **scheme):
     frames = []
     for train, test in training_rows(model, data, **scheme):
         terms = terms_of(data.iloc[train])
-        values, reduced = refit_and_predict(terms, data.iloc[train], data.iloc[test], weights)
-        frames.append(pd.DataFrame({"row": test + 1, "value": values, "reduced": reduced}))
+        values, means, reduced = refit_and_predict(terms, data.iloc[train], data.iloc[test], weights)
+        frames.append(pd.DataFrame({"row": test + 1, "value": values, "mean": means, "reduced": reduced}))
     return pd.concat(frames).assign(actual=lambda frame: data.y.to_numpy()[frame.row - 1])
 
 
 def assert_same(found, expected):
-    by_row, errors = expected.groupby("row"), expected.value - expected.actual
+    by_row = expected.groupby("row")
+    errors = expected["mean"] - expected.actual
+    sizes = (expected.value - expected.actual).abs()
     assert found.observations.row.tolist() == list(by_row.groups)
     assert_allclose(found.observations.predicted, by_row.value.mean(), rtol=1e-9)
     assert found.n_reduced == by_row.reduced.any().sum()
-    percentages = 100 * errors.abs() / expected.actual
+    percentages = 100 * sizes / expected.actual
     assert dict([*vars(found.metrics).items()][:N_SCORES]) == pytest.approx(
         {
             "mse": (errors**2).mean(),
             "rmse": (errors**2).mean() ** 0.5,
-            "mae": errors.abs().mean(),
+            "mae": sizes.mean(),
             "mape": percentages.mean(),
             "mdape": percentages.groupby(expected.row).mean().median(),
             "bias": errors.mean(),
@@ -57,7 +59,21 @@ def test_a_fixed_formula_equals_refits(formula, weights, scheme):
     data = listings(len(formula), n=48)
     model = fit(f"log(y) ~ {formula}", data, weights=weights)
     expected = held_out_by_refits(model, data, lambda _: model.summary.terms, weights, **scheme)
+    if scheme == {"method": "loo"}:  # the closed form takes the model's own smearing factor
+        own = model.predict(data[:1])
+        expected["mean"] = expected.value * (own["mean"] / own.value).item()
     assert_same(validate(model, data, **scheme), expected)
+
+
+@pytest.mark.parametrize("method", ["kfold", "loo"])
+def test_a_held_out_level_takes_the_pooled_slope(method):
+    data = listings(0).query("f != 'y' & f != 'Y'").reset_index(drop=True)
+    model = fit("log(y) ~ f/a", data)
+    found = validate(model, data, method).observations.predicted
+    for train, test in training_rows(model, data, method=method):
+        for row in test[data.f[test].isin(["A", "z"])]:
+            pooled = fit("log(y) ~ a", data.iloc[train]).predict(data.iloc[[row]])
+            assert found[row] == pytest.approx(pooled.value.item())
 
 
 @pytest.mark.parametrize(
@@ -90,13 +106,13 @@ def test_the_bootstrap_equals_refits_of_rows_with_their_copies(scope, group):
     gaps, out_of_bag = [], np.full((6, len(data)), np.nan)
     for index, (train, test) in enumerate(training_rows(model, data, method="bootstrap", resamples=6)):
         terms = selected_terms(formula, data.iloc[train], "backward", "aic", weights="w")
-        values, _ = refit_and_predict(terms, data.iloc[train], data, "w")
-        squares = (values - data.y.to_numpy()) ** 2
+        values, means, _ = refit_and_predict(terms, data.iloc[train], data, "w")
+        squares = (means - data.y.to_numpy()) ** 2
         gaps.append(squares[train].mean() - squares.mean())
         out_of_bag[index, test] = values[test]
     found, apparent = (
         validate(model, data, "bootstrap", resamples=6),
-        measure(data.y.values, model.predict(data).value.values),
+        measure(data.y.values, model.predict(data)["mean"].values),
     )
     assert found.apparent.mse == pytest.approx(apparent.mse)
     assert found.optimism.mse == pytest.approx(np.mean(gaps))

@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from olserve_core import InputError, compare, fit, select, validate
+from olserve_core import InputError, compare, evaluate, fit, select, validate
 from tests.core.validation.refits import listings, training_rows
 
 
@@ -24,7 +25,7 @@ def test_models_of_a_column_and_of_its_log_are_ranked_as_they_validate(method):
 @pytest.mark.parametrize("group", [None, "host"])
 def test_the_standard_error_is_of_paired_differences(group):
     data = listings(0).assign(host=np.arange(60) // 3)
-    worse, better = fit("y ~ c", data, group=group), fit("log(y) ~ a", data)
+    worse, better = fit("y ~ c", data, group=group), fit("y ~ a", data)
     gaps = squared_errors(worse, data) - squared_errors(better, data, group=group)
     difference = compare([worse, better], data).ranking[1].differences.mse
     assert difference.estimate == pytest.approx(gaps.mean())
@@ -69,7 +70,9 @@ def test_on_new_data_the_models_stay_as_they_are_and_share_their_rows():
         ["rows_dropped", "common_rows"],
     )
     for each in found.ranking:
-        errors = (models[each.index].predict(new).value - new.y)[2:]
+        predicted = models[each.index].predict(new)
+        assert each.metrics.mae == pytest.approx((predicted.value - new.y)[2:].abs().mean())
+        errors = (predicted.get("mean", predicted.value) - new.y)[2:]
         assert each.metrics.mse == pytest.approx((errors**2).mean())
     with pytest.raises(InputError, match="'c' is missing"):
         compare(models, new.drop(columns="c"), None)
@@ -79,3 +82,59 @@ def test_models_of_different_columns_are_refused():
     data = listings(0)
     with pytest.raises(InputError, match="different things: y, w"):
         compare([fit("log(y) ~ a", data), fit("w ~ a", data)], data)
+
+
+def log_normal(seed, n=3000):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=n)
+    return pd.DataFrame({"x": x, "price": np.exp(4.5 + 0.4 * x + 0.7 * random.normal(size=n))})
+
+
+def test_the_true_log_model_wins_by_squared_error_and_has_no_bias():
+    """Its median is 22% under the mean, or about 27."""
+    data, new = log_normal(0), log_normal(1, 30_000)
+    models = [fit("price ~ x", data), fit("log(price) ~ x", data, calibrate=True)]
+
+    for found in (compare(models, data), compare(models, new, None)):
+        assert found.ranking[0].index == 1
+        assert abs(found.ranking[0].metrics.bias) < 4
+    assert abs(models[1].summary.metrics.bias) < 4
+    assert evaluate(models[1], new).metrics == found.ranking[0].metrics
+
+
+def test_verdicts_follow_the_metric_and_a_disagreement_is_stated():
+    """With skewed errors, the true mean wins by squared error, and a fit nearer the median by absolute."""
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.normal(size=4000), "noise": random.normal(size=4000)})
+    data["y"] = 20 + data.x + random.lognormal(size=4000)
+    models = [fit("y ~ x", data), fit("y ~ x", data, loss="huber"), fit("y ~ x + noise", data)]
+
+    by_mse, by_mae = (compare(models, data, metric=metric) for metric in ("mse", "mae"))
+
+    verdicts = {each.index: each.verdict for each in by_mse.ranking}
+    assert (verdicts[1], {verdicts[0], verdicts[2]}) == ("worse", {"best", "tie"})
+    assert [each.verdict for each in by_mae.ranking] == ["best", "worse", "worse"]
+    assert (by_mae.metric, by_mae.ranking[0].index) == ("mae", 1)
+    assert by_mse.warnings[0].code == "metrics_disagree"
+    assert "model 2 is clearly better by mae" in by_mse.warnings[0].message
+
+
+def test_a_copy_of_the_training_rows_is_not_new_data():
+    data = listings(0)
+    models = [fit("y ~ a", listings(1)), fit("log(y) ~ a + f", data, weights="w", where="day > 3")]
+    with pytest.raises(InputError, match=r"Model 2 .* Leave out dataset"):
+        compare(models, data.sample(frac=1, random_state=0), None)
+
+
+def test_rows_without_a_group_are_counted():
+    data = listings(0).assign(host=lambda frame: frame.host.where(frame.index >= 7))
+    plain = fit("y ~ a", data)
+    results = [
+        fit("y ~ a", data, group="host", calibrate=True),
+        fit("y ~ a", data, group="host", covariance="cluster"),
+        validate(plain, data, group="host"),
+        compare([plain, plain], data, group="host"),
+    ]
+    for result in results:
+        (warning,) = (each for each in result.warnings if each.code == "missing_clusters")
+        assert "missing in 7 rows" in warning.message

@@ -68,3 +68,15 @@ def test_a_bad_simulation_is_refused_with_its_cause(formula, options, message):
     data = listings(0)
     with pytest.raises(InputError, match=message):
         simulate(fit("log(y) ~ a", data), data, formula, [Strategy("forward")], **options)
+
+
+def test_intervals_cover_less_after_selection():
+    """Selection keeps a null term only when its estimate is large, so its interval then often misses 0."""
+    data = listings(0, 200)
+    strategy = Strategy("backward", "bic", keep=("c",), max_size=3)
+    found = simulate(fit("y ~ a", data, level=0.9), data, "y ~ a + c + d", [strategy], runs=400)
+    selected, full = ({each.name: each.coverage for each in own.coefficients} for own in found.strategies)
+
+    assert list(full.values()) == pytest.approx([0.9] * 4, abs=0.045)
+    assert (selected["c"], selected["d"]) == (pytest.approx(0.9, abs=0.045), 0)
+    assert (found.strategies[0].keep, found.strategies[0].max_size) == (("c",), 3)
