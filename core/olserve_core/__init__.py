@@ -4,7 +4,9 @@ from olserve_core.diagnostics import anova, diagnose, effects, influence, nested
 from olserve_core.errors import InputError, OlserveError
 from olserve_core.evaluation.comparables import comparables
 from olserve_core.evaluation.evaluating import evaluate
+from olserve_core.inference.hypotheses import covariance, hypotheses
 from olserve_core.inference.levels import levels
+from olserve_core.inference.margins import margins
 from olserve_core.model.document import dump_model
 from olserve_core.prediction.model import Model, load_model
 from olserve_core.selection import Strategy
@@ -22,15 +24,18 @@ __all__ = [
     "anova",
     "comparables",
     "compare",
+    "covariance",
     "diagnose",
     "dump_model",
     "effects",
     "evaluate",
     "fit",
     "fit_automatic",
+    "hypotheses",
     "influence",
     "levels",
     "load_model",
+    "margins",
     "nested_anova",
     "select",
     "simulate",

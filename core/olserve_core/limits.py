@@ -22,6 +22,12 @@ MAX_SEGMENT_COLUMNS = 20
 MAX_SEGMENTS = 250
 """Of one column. Its rarer levels make one more."""
 MAX_COMPARABLES = 100
+MAX_HYPOTHESES = 1_000
+MAX_COVARIANCE_NAMES = 2_000
+MAX_MARGIN_VALUES = 1_000
+"""Of a number or a date that margins set to each of its values."""
+MAX_MARGIN_CELLS = 5_000_000_000
+"""Design cells that the margins of one request compute: some seconds' worth."""
 MAX_COMPARED = 20
 """Models in a comparison, or strategies in a simulation."""
 MAX_SIMULATED_ESTIMATES = 20_000_000

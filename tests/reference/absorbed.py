@@ -21,6 +21,15 @@ CASES = [
     ("price ~ area + age + beds", "w", ["zone", "week"]),
 ]
 
+
+def contrast(model, other):
+    """The estimate and error of area less another coefficient. The Wald statistic is their ratio, squared."""
+    weights = (model.coef().index == "area") * 1.0 - (model.coef().index == other)
+    estimate = weights @ model.coef().to_numpy()
+    statistic = model.wald_test(R=weights[None], distribution="chi2")["statistic"]
+    return estimate, abs(estimate) / statistic**0.5
+
+
 data = pd.read_csv("shrinkage.csv")
 records = []
 for formula, weights, errors in CASES:
@@ -29,5 +38,7 @@ for formula, weights, errors in CASES:
     model = pyfixest.feols(formula, data, vcov, weights=weights, fixef_rm="none", demeaner=demeaner)
     table = model.tidy()[["Estimate", "Std. Error", "Pr(>|t|)"]].to_numpy().tolist()
     record = {"formula": formula, "weights": weights, "errors": errors, "table": table}
+    other = model.coef().index[-1]
+    record["contrast"] = [f"area - {other.replace('lift', 'lift[true]')}", *contrast(model, other)]
     records.append(json.dumps(record | {"residuals": model.resid()[::97].tolist()}))
 Path("absorbed.json").write_text("[\n" + ",\n".join(records) + "\n]\n")

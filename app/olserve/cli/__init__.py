@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from olserve.cli import fitting, pricing, server, stored
+from olserve.cli import fitting, inference, pricing, server, stored
 from olserve.cli.command import fail
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (server, stored, fitting, pricing):
+for module in (server, stored, fitting, inference, pricing):
     app.add_typer(module.commands)
 
 

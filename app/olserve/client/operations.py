@@ -12,7 +12,7 @@ lazy from pandas import DataFrame
 from olserve.client import batches, results, uploads
 from olserve.client import options as o
 from olserve.client.connections import operation
-from olserve.client.encoding import Ref, path_of
+from olserve.client.encoding import Ref, encode, path_of
 from olserve.client.flows import Call, Conversation, Flow, creation
 from olserve.client.predictions import Predictions
 from olserve.client.records import Json, table
@@ -200,8 +200,52 @@ class Operations:
     @operation
     def levels(self, model: Ref, column: str | None = None, *, limit: int | None = None) -> Flow[DataFrame]:
         """The effect of each level of a random or absorbed factor."""
-        path = path_of(Model, (yield from self._pin(Model, model)), "levels")
-        return (yield partial(table, (yield from self._server.items(path, limit, column=column)), "level"))
+        return (
+            yield partial(table, (yield from self._items(model, "levels", limit, column=column)), "level")
+        )
+
+    @operation
+    def level_records(
+        self, model: Ref, column: str | None = None, *, limit: int | None = None
+    ) -> Flow[builtins.list[Json]]:
+        """`levels` as dicts, which needs no pandas."""
+        return self._items(model, "levels", limit, column=column)
+
+    @operation
+    def design(self, model: Ref, *, limit: int | None = None) -> Flow[DataFrame]:
+        """The design matrix of the training rows."""
+        return (yield partial(table, (yield from self._items(model, "design", limit)), "row"))
+
+    @operation
+    def design_records(self, model: Ref, *, limit: int | None = None) -> Flow[builtins.list[Json]]:
+        """`design` as dicts, which needs no pandas."""
+        return self._items(model, "design", limit)
+
+    @operation
+    def hypotheses(
+        self, model: Ref, equations: str | Sequence[str], *, level: float | None = None
+    ) -> Flow[results.Hypotheses]:
+        """Test equations in the coefficients, such as `area = 60`: each alone, and all together."""
+        body = {"hypotheses": [equations] if isinstance(equations, str) else equations, "level": level}
+        call = Call("POST", path_of(Model, model, "hypotheses"), encode(body))
+        return results.Hypotheses((yield from self._server.json(call)))
+
+    @operation
+    def covariance(self, model: Ref, terms: Sequence[str] = ()) -> Flow[results.Covariance]:
+        """The covariance matrix of all the coefficients, or of those of some terms."""
+        return results.Covariance(
+            (yield from self._server.get(path_of(Model, model, "covariance"), term=terms))
+        )
+
+    @operation
+    def margins(
+        self, model: Ref, *, by: str | None = None, slope: str | None = None, level: float | None = None
+    ) -> Flow[results.Margins]:
+        """The adjusted mean at each level of `by`, or the average marginal effect of `slope`."""
+        call = Call(
+            "POST", path_of(Model, model, "margins"), encode({"by": by, "slope": slope, "level": level})
+        )
+        return results.Margins((yield from self._server.json(call)))
 
     @operation
     def held_out(self, validation: Ref, *, limit: int | None = None) -> Flow[DataFrame]:
@@ -286,6 +330,10 @@ class Operations:
         pinned = yield from self._pin(kind, ref)
         yield from self._server.send(Call("DELETE", path_of(kind, pinned)))
         return pinned
+
+    def _items(self, model: Ref, name: str, limit: int | None, **query: object) -> Flow[builtins.list[Json]]:
+        path = path_of(Model, (yield from self._pin(Model, model)), name)
+        return (yield from self._server.items(path, limit, **query))
 
     def _pin(self, kind: type[Resource], ref: Ref) -> Flow[results.Reference]:
         """A name can come to mean another version, between two pages or between a DELETE and its retry."""

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+lazy import pandas as pd
+
 from olserve.client.records import Record, Table
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -221,3 +223,33 @@ class Terms(Record):
 
     warnings: list[Notice]
     rows = Table("term")
+
+
+class JointTest(Record):
+    statistic: float | None
+    df: int
+    df_residual: float | None
+    p_value: float | None
+
+
+class Hypotheses(Record):
+    joint: JointTest
+    warnings: list[Notice]
+    rows = Table("hypothesis")
+
+
+class Covariance(Record):
+    names: list[str]
+    warnings: list[Notice]
+
+    @property
+    def matrix(self) -> pd.DataFrame:
+        return pd.DataFrame(self.json["matrix"], self.names, self.names, float)
+
+
+class Margins(Record):
+    """The estimates are on the scale of `response`."""
+
+    response: str
+    warnings: list[Notice]
+    rows = Table("level")

@@ -5,7 +5,7 @@ and the response, less any offsets, is last.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import chain, compress, count, product
@@ -157,9 +157,9 @@ def inputs_of(terms: Sequence[TermColumns]) -> tuple[str, ...]:
 
 
 def predictor_layout(blueprint: Blueprint, pinned: Collection[str] = ()) -> Layout:
-    """The layout of a stored model, for rows that have no response."""
+    """The layout of a stored model, for rows that have no response. `pinned` factors are at level 0."""
     compiler = Compiler(LANGUAGE, blueprint.learned)
-    return lay_out(compiler, blueprint.formula(), with_response=False, pinned=pinned)
+    return lay_out(compiler, blueprint.formula(), with_response=False, pinned=dict.fromkeys(pinned, 0))
 
 
 def probes_of(compiler: Compiler, node: Node) -> tuple[int, ...]:
@@ -168,15 +168,15 @@ def probes_of(compiler: Compiler, node: Node) -> tuple[int, ...]:
 
 
 def lay_out(
-    compiler: Compiler, formula: Formula, with_response: bool = True, pinned: Collection[str] = ()
+    compiler: Compiler, formula: Formula, with_response: bool = True, pinned: Mapping[str, int] | None = None
 ) -> Layout:
     """Code the terms. A factor's levels are those known, or else those in the compiler's rows.
 
-    A `pinned` factor is at its first level in every row, whatever the row holds.
+    A `pinned` factor is at the level of that number in every row, whatever the row holds.
     """
     variables = {node.text: _variable(compiler, node) for node in formula.variables}
-    for text in pinned:
-        variables[text] = replace(variables[text], steps=(compiler.constant(0),))
+    for text, level in (pinned or {}).items():
+        variables[text] = replace(variables[text], steps=(compiler.constant(level),))
     names = [INTERCEPT]
     terms = []
     n_coefficients = int(formula.intercept)

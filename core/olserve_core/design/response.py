@@ -125,6 +125,19 @@ def inverse_of(layout: Layout) -> Inverse:
     return Inverse(node.name, tuple(steps), Expressions.of(divisors, learned) if divisors else None)
 
 
+def log_rate(layout: Layout) -> float | None:
+    """If the response is a logarithm, the natural log of its base."""
+    node: Node | None = layout.formula.response
+    steps: list[_Step] = []
+    while isinstance(node, Call) and not steps:
+        function = node.function
+        node = _peel(node, layout.blueprint.learned, steps)
+    if not (steps and function in ("log", "log2", "log10")):
+        return None
+    undo, _ = steps[0]
+    return float(np.log(undo(np.ones(1)))[0])
+
+
 def proven_inverse(design: Design) -> Inverse:
     """As `inverse_of`, if it also gives the training values back. A square does not, if some are negative."""
     inverse = inverse_of(design.layout)

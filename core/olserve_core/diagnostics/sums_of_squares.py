@@ -1,19 +1,25 @@
-"""Analysis of variance: types I and II from the cross-products, and the F test of two nested models."""
+"""Analysis of variance: types I and II from the cross-products, and the F test of two nested models.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+With a robust or clustered covariance the sums of squares stay, and the tests are Wald tests.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, special
 
 from olserve_core.design import Design, TermColumns
+from olserve_core.diagnostics import wald_tables
 from olserve_core.diagnostics.plain import solution_of
 from olserve_core.errors import InputError, Notice, listing
+from olserve_core.estimators import Fit, estimator_for
 from olserve_core.metrics import defined
-from olserve_core.moments import Solution, solve
+from olserve_core.moments import Sample, Solution, solve
 from olserve_core.moments.coordinates import Coordinates
 from olserve_core.parallel import single_threaded_blas
 from olserve_core.prediction.model import Model
+from olserve_core.recipe import CovarianceKind
 from olserve_core.table import Data
 
 
@@ -29,10 +35,22 @@ class AnovaRow:
 
 @dataclass(frozen=True)
 class Anova:
-    """The last row is `Residuals`."""
+    """The last row is `Residuals`. The F tests use `covariance`, with `df_test` as their denominator's df."""
 
     rows: tuple[AnovaRow, ...]
+    covariance: CovarianceKind
+    df_test: int
     warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class _Test:
+    """`wald` is the degrees of freedom and the statistic, where the covariance is not classical."""
+
+    term: str
+    df: int
+    sum_sq: float
+    wald: tuple[int, float] | None
 
 
 @single_threaded_blas()
@@ -44,15 +62,23 @@ def anova(model: Model, type: int = 1) -> Anova:
     if type not in (1, 2):
         raise InputError("invalid_request", "type must be 1 (sequential) or 2 (each term after the others).")
     solution = solution_of(model, "sums of squares", dense=True)
-    shares = [
-        (term.label, _share(solution, term) if type == 1 else _after_the_others(model, solution, term))
-        for term in model.layout.terms
-    ]
-    return _table(model, shares, type == 2)
+    fit, tests = model.estimate, []
+    for term in model.layout.terms:
+        if type == 1:
+            share = _share(solution, term)
+            wald = wald_tables.sequential(fit, solution, term) if fit.covariance else None
+        else:
+            share = _after_the_others(model, solution, term)
+            wald = wald_tables.after_the_others(fit, model.layout, term) if fit.covariance else None
+        tests.append(_Test(term.label, *share, wald))
+    return _table(fit, model.recipe.covariance, tests, type == 2)
 
 
 def nested_anova(model: Model, other: Model, data: Data, other_data: Data | None = None) -> Anova:
-    """The F test of what the larger model adds to the smaller, given their dataset. The order is free."""
+    """The F test of what the larger model adds to the smaller, given their dataset. The order is free.
+
+    It uses the larger one's covariance or, if that is classical, the kind that the smaller one has.
+    """
     pairs = [(model, model.design(data)), (other, other.design(data if other_data is None else other_data))]
     (small, small_design), (large, large_design) = sorted(pairs, key=lambda pair: pair[0].estimate.edf)
     small_fit, large_fit = (solution_of(each, "sums of squares") for each in (small, large))
@@ -67,7 +93,20 @@ def nested_anova(model: Model, other: Model, data: Data, other_data: Data | None
     smaller = {term.term.key for term in small.layout.terms}
     label = " + ".join(term.label for term in large.layout.terms if term.term.key not in smaller)
     df = large_fit.rank - small_fit.rank
-    return _table(large, [(label or ("(Intercept)" if df else "(none)"), (df, np.square(gain).sum()))], True)
+    fit, kind = _robust_fit(large, large_design, small)
+    wald = wald_tables.added(fit, large_design, large_fit, small_design, small_fit) if fit.covariance else None
+    test = _Test(label or ("(Intercept)" if df else "(none)"), df, np.square(gain).sum(), wald)
+    return _table(fit, kind, [test], True)
+
+
+def _robust_fit(large: Model, design: Design, small: Model) -> tuple[Fit, CovarianceKind]:
+    kind = small.recipe.covariance
+    if large.recipe.covariance != "classical" or kind == "classical":
+        return large.estimate, large.recipe.covariance
+    recipe = replace(
+        large.recipe, covariance=kind, cluster=small.recipe.clusters if kind == "cluster" else ()
+    )
+    return estimator_for(recipe, design.layout).fit(Sample.of(design), design.layout.terms), kind
 
 
 def _share(solution: Solution, term: TermColumns) -> tuple[int, float]:
@@ -131,31 +170,33 @@ def _spans(large: Coordinates, small: Design, small_fit: Solution) -> bool:
     return bool(np.linalg.norm(left) < 1e-5)
 
 
-def _table(model: Model, shares: list[tuple[str, tuple[int, float]]], keep_empty: bool) -> Anova:
+def _table(fit: Fit, covariance: CovarianceKind, tests: list[_Test], keep_empty: bool) -> Anova:
     """R leaves out a term that adds no degree of freedom, and car keeps it."""
-    rss, df_residual = model.fit.rss, int(model.fit.df_residual)
-    variance = rss / df_residual if df_residual else np.nan
+    df_residual, df_test = int(fit.df_residual), int(fit.df_test)
+    variance = fit.rss / df_residual if df_residual else np.nan
 
-    def row(term: str, df: int, sum_sq: float) -> AnovaRow:
-        if df == 0:
-            return AnovaRow(term, 0, None, None, None, None)
-        f_value = sum_sq / df / (variance or np.nan)
-        p_value = special.fdtrc(df, df_residual, f_value)
-        return AnovaRow(term, df, float(sum_sq), float(sum_sq / df), defined(f_value), defined(p_value))
+    def row(test: _Test) -> AnovaRow:
+        if test.df == 0:
+            return AnovaRow(test.term, 0, None, None, None, None)
+        df, statistic = test.wald or (test.df, test.sum_sq / (variance or np.nan))
+        f_value = statistic / df if df == test.df else np.nan
+        p_value = special.fdtrc(df, df_test, f_value)
+        sum_sq = float(test.sum_sq)
+        return AnovaRow(test.term, test.df, sum_sq, sum_sq / test.df, defined(f_value), defined(p_value))
 
-    rows = [row(term, df, sum_sq) for term, (df, sum_sq) in shares if df or keep_empty]
-    last = AnovaRow("Residuals", df_residual, rss, defined(variance), None, None)
-    return Anova((*rows, last), tuple(_warnings(model, (term for term, (df, _) in shares if not df))))
+    rows = [row(test) for test in tests if test.df or keep_empty]
+    last = AnovaRow("Residuals", df_residual, fit.rss, defined(variance), None, None)
+    return Anova((*rows, last), covariance, df_test, tuple(_warnings(fit, tests, rows)))
 
 
-def _warnings(model: Model, empty: Iterable[str]) -> Iterator[Notice]:
-    if terms := list(empty):
-        yield Notice("aliased", f"The other terms determine {listing(terms)}, so there is nothing to test.")
-    if model.fit.df_residual == 0 or model.fit.rss == 0:
+def _warnings(fit: Fit, tests: list[_Test], rows: list[AnovaRow]) -> Iterator[Notice]:
+    if empty := [test.term for test in tests if not test.df]:
+        yield Notice("aliased", f"The other terms determine {listing(empty)}, so there is nothing to test.")
+    if fit.df_residual == 0 or fit.rss == 0:
         yield Notice("perfect_fit", "The model fits every row exactly, so F tests are undefined.")
-    if model.recipe.covariance != "classical":
+    elif untested := [row.term for row in rows if row.df and row.f_value is None]:
         yield Notice(
-            "classical_tests",
-            f"Sums of squares assume equal, independent errors. These tests do not use the model's "
-            f"{model.recipe.covariance} covariance, as its coefficient table and overall F test do.",
+            "singular_covariance",
+            f"There is no Wald test of {listing(untested)}: there are too few clusters for its columns, or "
+            "it rests on an aliased column or on a row of leverage 1. Merge rare levels with pool().",
         )

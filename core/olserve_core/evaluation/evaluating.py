@@ -84,7 +84,11 @@ def evaluate(
     covered = (lower <= actual) & (actual <= upper)
     segments = (
         CoveredSegment(
-            column, label, len(part), measure(actual[part], value[part], mean[part]), covered[part].mean().item()
+            column,
+            label,
+            len(part),
+            measure(actual[part], value[part], mean[part]),
+            covered[part].mean().item(),
         )
         for column, label, part in cut(columns, rows)
     )

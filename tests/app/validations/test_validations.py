@@ -82,7 +82,7 @@ def test_a_worker_gives_the_result_that_the_request_gives(client):
     for kind, body in [
         ("validation", {"model": models[0], "method": "bootstrap", "resamples": 20, "seed": 4}),
         ("comparison", {"models": models, "method": "holdout", "validation_fraction": 0.2}),
-        ("comparison", {"models": models, "dataset": upload(client, csv)}),
+        ("comparison", {"models": models, "dataset": upload(client, listings(1).to_csv(index=False))}),
         (
             "simulation",
             {"model": models[1], "formula": "y ~ a + b", "strategies": [{"method": "forward"}], "runs": 9},

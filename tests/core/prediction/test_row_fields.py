@@ -142,3 +142,26 @@ def test_a_price_per_area_comes_back_in_money(homes, response):
     for study in (evaluate, validate):
         assert vars(study(model, homes).metrics) == approx(vars(study(offset, homes).metrics))
     assert compare([model, offset], homes).ranking[1].differences.mse.estimate == approx(0, abs=1e-8)
+
+
+def test_a_reduced_fit_keeps_its_clusters():
+    """Hosts share most of their error, so classical intervals are far too narrow."""
+    random = np.random.default_rng(0)
+    host = np.arange(1200) // 20
+    size, error = random.normal(size=(2, 60))[:, host]
+    data = pd.DataFrame({"host": host, "size": size, "baths": random.normal(size=1200)})
+    data["price"] = 3 * size + 0.3 * data.baths + error + random.normal(0, 0.3, 1200)
+    asked = {"interval": "confidence", "unknown": "reduce"}
+
+    found, refit, classical = (
+        price(fit(formula, data, **options), {"size": 1}, **asked)[0]
+        for formula, options in [
+            ("price ~ size + baths", {"cluster": "host"}),
+            ("price ~ size", {"cluster": "host"}),
+            ("price ~ size", {}),
+        ]
+    )
+
+    assert found.value == approx(refit.value)
+    assert found.upper - found.lower == approx(refit.upper - refit.lower, rel=0.05)
+    assert found.upper - found.lower > 3 * (classical.upper - classical.lower)

@@ -39,14 +39,14 @@ def refit_and_predict(terms, train, test, weights=None):
         return (train[factors] == row[factors]).all(axis=1).any()
 
     kept = [tuple(term for term in terms if is_known(term, row)) for _, row in test.iterrows()]
-    values, means = np.empty((2, len(test)))
-    for own in set(kept):
+    values = np.empty(len(test))
+    for own in [*set(kept) - {tuple(terms)}, tuple(terms)]:
         rows = np.array([each == own for each in kept])
         x, new = np.split(_columns(own, pd.concat([train, test[rows]])), [len(train)])
         root = np.sqrt(train[weights].to_numpy()) if weights else np.ones(len(train))
         coefficients = np.linalg.lstsq(x * root[:, None], np.log(train.y) * root, rcond=1e-9)[0]
         values[rows] = np.exp(new @ coefficients)
-        means[rows] = values[rows] * np.average(train.y / np.exp(x @ coefficients), weights=root**2)
+    means = values * np.average(train.y / np.exp(x @ coefficients), weights=root**2)  # by the last, full fit
     return values, means, np.array([len(each) < len(terms) for each in kept])
 
 
