@@ -94,7 +94,9 @@ def nested_anova(model: Model, other: Model, data: Data, other_data: Data | None
     label = " + ".join(term.label for term in large.layout.terms if term.term.key not in smaller)
     df = large_fit.rank - small_fit.rank
     fit, kind = _robust_fit(large, large_design, small)
-    wald = wald_tables.added(fit, large_design, large_fit, small_design, small_fit) if fit.covariance else None
+    wald = (
+        wald_tables.added(fit, large_design, large_fit, small_design, small_fit) if fit.covariance else None
+    )
     test = _Test(label or ("(Intercept)" if df else "(none)"), df, np.square(gain).sum(), wald)
     return _table(fit, kind, [test], True)
 

@@ -34,7 +34,7 @@ def is_estimable(fit: Fit, combinations: Combinations) -> np.ndarray:
 def standard_errors(model: FittedModel, combinations: Combinations) -> np.ndarray:
     """NaN where the model's covariance does not say, for one of the reasons in `why_no_errors`."""
     fit, layout = model.estimate, model.layout
-    if fit.is_biased:
+    if fit.is_biased or fit.similarities:
         return np.full(combinations.shape[0], np.nan)
     variances = fit.variances(combinations)
     if _lacks_level_errors(model):
@@ -47,6 +47,8 @@ def standard_errors(model: FittedModel, combinations: Combinations) -> np.ndarra
 def why_no_errors(model: FittedModel) -> Iterator[Notice]:
     codes = "penalised", "leverage_one", "singular_covariance", "few_clusters", "no_residual_df"
     reasons = [notice.message for notice in model.warnings if notice.code in codes]
+    if model.estimate.similarities:
+        reasons = ["The covariance of a price model does not cover what it takes from similar rows."]
     if _lacks_level_errors(model):
         reasons.insert(0, "This model has none for what rests on its absorbed levels. Write them as terms.")
     yield Notice("no_std_error", " ".join(["Some standard errors are undefined.", *reasons]))

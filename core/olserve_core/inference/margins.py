@@ -32,9 +32,13 @@ from olserve_core.limits import MAX_MARGIN_CELLS
 from olserve_core.metrics import defined
 from olserve_core.model import FittedModel
 from olserve_core.model.summary import t_quantile
-from olserve_core.table import Data
+from olserve_core.table import Data, spread_over
 
 _CHUNK_CELLS = 1 << 21
+_SIMILAR_ROWS, _LEAST_SIMILAR_ROWS = 100_000, 250
+"""Of a price model: the rows whose similarity is found in all, and the fewest for one level."""
+_SIMILAR_STEP = 0.05
+"""In standard deviations. A similarity has kinks, and only single precision."""
 _STEP = 1e-5
 """Of a central difference, as a share of the column's scale. Truncation and rounding then cost 1e-10."""
 _OF_THE_TOTAL = Notice(
@@ -89,6 +93,8 @@ def _adjusted_means(model: FittedModel, design: Design, by: str, level: float) -
     setting, shift = setting_of(design, by), model.estimate.moments.shift
     chunks = (_by_example if setting.is_additive else _by_pass)(design, setting, shift)
     table = np.hstack([_infer(model, rows, shift[-1] + offset, level) for rows, offset in chunks])
+    if model.estimate.similarities:
+        table[0] += _mean_similarities(model, design, setting)
     with np.errstate(all="ignore"):
         indices = 100 * np.exp((table[0] - table[0, 0]) * (log_rate(model.layout) or np.nan))
     numbers = np.vstack([table, indices]).T.tolist()
@@ -116,6 +122,28 @@ def _by_pass(design: Design, setting: Setting, shift: np.ndarray) -> Iterator[tu
     for level in range(len(setting.labels)):
         changed = setting.at_level(level)
         yield mean_row(changed, shift)[None], float(np.mean(changed.offsets()))
+
+
+def _mean_similarities(model: FittedModel, design: Design, setting: Setting) -> list[float]:
+    """What a price model adds at each level. With many rows, the same sample of them serves every level."""
+    n_levels = len(setting.labels)
+    _require_affordable(n_levels, MAX_MARGIN_CELLS * _LEAST_SIMILAR_ROWS // _SIMILAR_ROWS)
+    some = spread_over(np.arange(len(design)), _SIMILAR_ROWS // n_levels)
+    return [float(np.mean(model.estimate.similar(setting.at_level(at).take(some)))) for at in range(n_levels)]
+
+
+def _similarity_slopes(model: FittedModel, design: Design, name: str) -> np.ndarray | float:
+    """Of what a price model adds to each row. With many rows, their mean in a sample."""
+    if not model.estimate.similarities:
+        return 0.0
+    some = design.take(spread_over(np.arange(len(design)), _SIMILAR_ROWS // 2))
+    values = design.source.table[name].values
+    steps = np.fmin(_SIMILAR_STEP * np.nanstd(values[design.rows]), np.where(values > 0, values / 2, np.nan))
+    wide = _Difference.of(some, name, steps)
+    slopes = np.nan_to_num(
+        (model.estimate.similar(wide.above) - model.estimate.similar(wide.below)) * wide.scale
+    )
+    return slopes if len(some) == len(design) else slopes.mean()
 
 
 def _require_affordable(n_levels: int, cells_each: int) -> None:
@@ -148,8 +176,9 @@ def _average_slope(model: FittedModel, design: Design, name: str, level: float) 
         message = f"The model jumps, or is undefined, right beside some rows' '{name}', so it has no slope."
         raise InputError("not_finite", f"{message} Send it as by.")
     offset = np.mean((difference.above.offsets() - difference.below.offsets()) * difference.scale)
-    numbers = _infer(model, slopes[None], float(offset), level)[:, 0].tolist()
-    below, above = _values_beside(model, difference, moves)
+    similar = _similarity_slopes(model, design, name)
+    numbers = _infer(model, slopes[None], float(offset + np.mean(similar)), level)[:, 0].tolist()
+    below, above = _values_beside(model, difference, moves, similar)
     crosses_zero = min(below.min(), above.min()) <= 0 <= max(below.max(), above.max())
     with np.errstate(all="ignore"):
         changes = (above - below) * difference.scale * np.nan_to_num(values)
@@ -181,16 +210,19 @@ class _Difference:
         return mean_row(self.above, shift, self.scale) - mean_row(self.below, shift, self.scale)
 
 
-def _values_beside(model: FittedModel, difference: _Difference, moves: np.ndarray) -> list[np.ndarray]:
+def _values_beside(
+    model: FittedModel, difference: _Difference, moves: np.ndarray, similar: np.ndarray | float
+) -> list[np.ndarray]:
     """The rows' predictions below and above, in the units of the response column."""
     fit, middle = model.estimate, difference.middle
     moving, shift = np.where(moves, fit.coefficients, 0), fit.moments.shift
-    fixed = middle.times((fit.coefficients - moving)[:, None], shift)[:, 0]
+    fixed = middle.times((fit.coefficients - moving)[:, None], shift)[:, 0] + fit.similar(middle)
+    half_steps = np.divide(0.5, difference.scale, out=np.zeros(len(middle)), where=difference.scale != 0)
     rate = log_rate(model.layout)
     ends = []
     with np.errstate(all="ignore"):
-        for design in (difference.below, difference.above):
-            linear = fixed + design.linear(moving, shift)
+        for sign, design in ((-1, difference.below), (1, difference.above)):
+            linear = fixed + design.linear(moving, shift) + sign * half_steps * similar
             is_bare_log = rate and model.inverse.column is None
             ends.append(np.exp(linear * rate) if is_bare_log else model.inverse.for_rows(design)(linear))
     return ends

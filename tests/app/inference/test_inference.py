@@ -26,11 +26,20 @@ def test_the_next_questions_are_answered(client):
     means = client.post("/v1/models/m/margins", json={"by": "zone"}).json()["rows"]
     page = client.get("/v1/models/m/design", params={"limit": 1, "cursor": 1}).json()
 
-    found = tested["rows"][0]["estimate"], tested["joint"]["p_value"], matrix["matrix"][0][0], means[1]["estimate"]
+    found = (
+        tested["rows"][0]["estimate"],
+        tested["joint"]["p_value"],
+        matrix["matrix"][0][0],
+        means[1]["estimate"],
+    )
     assert found == approx((-9.29977, 0.152679212, 0.00720749128, 154.760222))
     assert page["items"] == [{"row": 2, "(Intercept)": 1, "area": 45, "zone[b]": 1, "zone[c]": 0}]
     assert page["next"] == "2"
-    for body, code in (({}, "invalid_request"), ({"slope": "zone"}, "wrong_type"), ({"by": "x"}, "unknown_term")):
+    for body, code in (
+        ({}, "invalid_request"),
+        ({"slope": "zone"}, "wrong_type"),
+        ({"by": "x"}, "unknown_term"),
+    ):
         reply = client.post("/v1/models/m/margins", json=body)
         assert (reply.status_code, reply.json()["code"]) == (422, code)
 
@@ -49,14 +58,18 @@ def test_models_are_compared_only_on_data_that_is_new_to_them(client):
         steps = [{"op": "filter", "where": where}]
         client.post("/v1/datasets/all/derive", json={"name": name, "steps": steps}).raise_for_status()
     for name, sign in (("dollars", "$"), ("euros", "€")):
-        upload(client, name, flats(price=lambda frame, sign=sign: sign + (frame.price + len(name)).astype(str)))
+        upload(
+            client, name, flats(price=lambda frame, sign=sign: sign + (frame.price + len(name)).astype(str))
+        )
         fit(client, name, name, "price ~ area")
     fit(client, "part", "train", "price ~ area")
     fit(client, "whole", "all", "price ~ area")
     fit(client, "held", "all", "price ~ area", where="area < 80")
 
     def outcome(dataset, *models):
-        reply = client.post("/v1/comparisons", json={"models": models, "dataset": dataset, "metric": "mae"}).json()
+        reply = client.post(
+            "/v1/comparisons", json={"models": models, "dataset": dataset, "metric": "mae"}
+        ).json()
         return reply.get("code") or [each["verdict"] for each in reply["ranking"]]
 
     assert outcome("test", "part", "held") == ["best", "tie"]

@@ -74,7 +74,9 @@ def test_a_wide_factor_has_the_errors_of_its_dummies(options):
     assert not narrow.layout.wide
 
     for by in ("host", "kind"):
-        errors = [[row.std_error for row in margins(m, data.assign(one=1.0), by=by).rows] for m in (wide, narrow)]
+        errors = [
+            [row.std_error for row in margins(m, data.assign(one=1.0), by=by).rows] for m in (wide, narrow)
+        ]
         assert errors[0] == approx(errors[1], rel=1e-7)
     assert anova(wide).rows[1].f_value == approx(anova(narrow).rows[1].f_value)
     assert np.diagonal(covariance(wide).matrix) ** 0.5 == approx(wide.coefficients.std_error.to_numpy())
