@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from olserve.context import Context
 from olserve.jobs.definition import Admission, FanOut, Job
 from olserve.storage.catalog import Draft
 from olserve.validations.packing import pack, unpack
 from olserve.validations.schemas import StudyRequest
-from olserve_core.progress import Progress
+from olserve_core.progress import Progress, portion
 from olserve_core.validation.study import Study, run
 
 _SMALL_SECONDS = 0.2
@@ -45,8 +47,15 @@ class Steps[R: StudyRequest, T]:
         study = self._study(context, request)
         if not n_chunks:
             return self.present(context, request, run(study, progress))
-        results: Iterator[object] = (unpack(each, study.chunk_type) for each in chunks)
-        return self.present(context, request, study.combine(results, progress))
+
+        def results() -> Iterator[object]:
+            for packed, tasks in zip(chunks, study.plan.chunks(n_chunks)):
+                try:
+                    yield unpack(packed, study.chunk_type)
+                except msgspec.ValidationError:  # an earlier release stored less than this one needs
+                    yield study.run_chunk(tasks, portion(progress, 0, 0))
+
+        return self.present(context, request, study.combine(results(), progress))
 
     def _study(self, context: Context, request: R) -> Study[T]:
         request._study = request._study or self.make(context, request)

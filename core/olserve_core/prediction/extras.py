@@ -59,6 +59,11 @@ class Extras:
         if self._weight is None:
             return None
         feeds, (weights,) = self._weight(cells)
+        n_read = np.count_nonzero(np.isfinite(feeds))
+        if n_read == feeds.size and np.count_nonzero((weights > 0) & (weights < np.inf)) == len(weights):
+            return weights
+        if not n_read and (feeds == ABSENT).all():
+            return None
         is_given = ~((feeds == ABSENT).any(axis=1) | (np.isnan(feeds).any(axis=1) & np.isnan(weights)))
         is_bad = is_given & ~((weights >= 0) & (weights < np.inf) & (feeds != INVALID).all(axis=1))
         for row in is_bad.nonzero()[0].tolist():

@@ -25,6 +25,8 @@ from olserve_core.table import Data, as_table
 from olserve_core.validation.study import Plan, run
 from olserve_core.validation.truth import Truth
 
+_Runs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
@@ -92,7 +94,7 @@ class SimulationStudy:
     and for the full one. The last strategy, None, is the full model.
     """
 
-    chunk_type = list[np.ndarray]
+    chunk_type: type = _Runs
 
     def __init__(
         self, model: Model, data: Data, formula: str, strategies: Sequence[Strategy], runs: int, seed: int
@@ -118,7 +120,7 @@ class SimulationStudy:
         self.plan = Plan.of(runs, runs * sum(seconds), seconds[-1])
 
     @single_threaded_blas()
-    def run_chunk(self, numbers: range, progress: Progress = silent) -> list[np.ndarray]:
+    def run_chunk(self, numbers: range, progress: Progress = silent) -> _Runs:
         truth, (design, response) = self._truth, self._truth.with_own_response()
         terms = design.layout.terms
         scope = Scope(design)
@@ -147,9 +149,9 @@ class SimulationStudy:
                 errors[which, index, 0] = truth.sigma**2 + (weights * misses**2).mean()
                 if procedure.search and procedure.search.strategy.needs_rows:
                     errors[which, index, 1:] = _own_estimates(procedure, refit, number, share)
-        return [chosen, estimates, margins, errors]
+        return chosen, estimates, margins, errors
 
-    def combine(self, chunks: Iterable[list[np.ndarray]], progress: Progress = silent) -> Simulation:
+    def combine(self, chunks: Iterable[_Runs], progress: Progress = silent) -> Simulation:
         chosen, estimates, margins, errors = (np.concatenate(each, axis=1) for each in zip(*chunks))
         truth, layout, coefficients = self._truth, self._truth.design.layout, self._truth.coefficients()
         expected, estimated, estimated_in_full = errors.mean(axis=1).T.tolist()

@@ -58,9 +58,7 @@ def test_models_are_compared_only_on_data_that_is_new_to_them(client):
         steps = [{"op": "filter", "where": where}]
         client.post("/v1/datasets/all/derive", json={"name": name, "steps": steps}).raise_for_status()
     for name, sign in (("dollars", "$"), ("euros", "€")):
-        upload(
-            client, name, flats(price=lambda frame, sign=sign: sign + (frame.price + len(name)).astype(str))
-        )
+        upload(client, name, flats(price=sign + (flats().price + len(name)).astype(str)))
         fit(client, name, name, "price ~ area")
     fit(client, "part", "train", "price ~ area")
     fit(client, "whole", "all", "price ~ area")

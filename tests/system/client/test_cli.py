@@ -145,3 +145,17 @@ def test_a_file_is_uploaded_with_overrides_derived_and_downloaded(run, tmp_path)
     run("derive", "raw", '{"op": "distinct"}', "--name=once")
     run("download", "once", "--columns=day", "--columns=x", "--output=once.csv")
     assert (tmp_path / "once.csv").read_text() == '"day","x"\n"2024-03-25",\n"2024-04-02",4\n'
+
+
+def test_the_next_questions_are_printed(run, client):
+    model = client.fit("homes", "price ~ area | zone").id
+
+    assert "Joint F: 6.02 on 1 and 6 DF" in run("hypotheses", "price", "area = 2")
+    assert "0.008015" in run("covariance", "price", "--term", "area")
+    assert "2.220" in run("margins", "price", "--slope", "area")
+    assert run("design", "price", "--limit", "1").split() == ["row", "(Intercept)", "area", "1", "1", "30"]
+    assert [level["n_obs"] for level in json.loads(run("levels", model, "--json"))] == [3, 3, 2]
+    assert [line.split()[:2] for line in run("levels", model).splitlines()][-1] == ["c", "2"]
+    assert client.covariance("price").matrix.loc["area", "area"] == pytest.approx(0.08952**2, rel=1e-3)
+    assert client.margins(model, by="zone").rows.index.tolist() == ["a", "b", "c"]
+    assert client.design("price").loc[2, "area"] == 45
