@@ -47,6 +47,7 @@ record <- function(formulas, weighted, errors) {
   # The smaller model, as restrictions on the larger one's coefficients.
   X <- model.matrix(model)[, names(b)]
   restrictions <- t(MASS::Null(qr.solve(X, model.matrix(small))))
+  is_definite <- min(eigen(restrictions %*% V %*% t(restrictions))$values) > 0  # two-way, it may not be
   qr_rows <- qr.R(qr(X * sqrt(homes$weight)))
   sequential <- function(term) {
     rows <- qr_rows[model$assign[!is.na(coef(model))] == term, , drop = FALSE]
@@ -67,7 +68,7 @@ record <- function(formulas, weighted, errors) {
     ),
     type1 = unlist(lapply(seq_along(labels(terms(model))), sequential)),
     type2 = head(suppressMessages(Anova(unaliased, vcov. = V))$F, -1),
-    nested = linearHypothesis(model, restrictions, vcov. = V, singular.ok = TRUE)$F[2]
+    nested = if (is_definite) linearHypothesis(model, restrictions, vcov. = V, singular.ok = TRUE)$F[2] else NA
   )
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class SimulationStudy:
     and for the full one. The last strategy, None, is the full model.
     """
 
-    chunk_type: type = _Runs
+    chunk_type: Any = _Runs
 
     def __init__(
         self, model: Model, data: Data, formula: str, strategies: Sequence[Strategy], runs: int, seed: int
