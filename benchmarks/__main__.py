@@ -17,6 +17,7 @@ PARTS = (
     "automatic",
     "uploads",
     "predictions",
+    "comparables",
     "lists",
     "interfaces",
 )

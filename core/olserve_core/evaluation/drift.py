@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from math import expm1, log
 
 import numpy as np
 
@@ -14,11 +13,12 @@ from olserve_core.metrics import defined
 from olserve_core.parallel import in_threads
 from olserve_core.prediction.cells import FieldReader
 from olserve_core.prediction.model import Model
+from olserve_core.prediction.price_scorer import calls_to
 from olserve_core.prediction.results import Options
 from olserve_core.table import Table
 
 _MOST_LEVELS = 50
-_EXPLAINED_CELLS = 50_000
+_EXPLAINED_CELLS = 5_000_000
 _FEWEST_EXPLAINED_ROWS = 2000
 
 
@@ -53,28 +53,24 @@ def drift_of(model: Model, table: Table, options: Options) -> tuple[Drift, ...]:
 def _effects(model: Model, table: Table, options: Options) -> dict[str, float | None]:
     """Each column's mean contribution to the rows' explanations. Over the training rows, that is nothing."""
     predictor = model.predictor
-    most = max(_EXPLAINED_CELLS // (predictor.n_inputs or 1), _FEWEST_EXPLAINED_ROWS)
-    cells = predictor.reader.table(table.take(spread_over(np.arange(table.n_rows), most)))
-    result = predictor.predict(cells, Options(unknown=options.unknown, explain=True))
-    explanations = [each for row, each in result.explanations.items() if row not in result.errors]
-    if not explanations:
-        return {}
-    multiplies = explanations[0].combine == "multiply"
+    most = max(_EXPLAINED_CELLS // model.layout.program.width, _FEWEST_EXPLAINED_ROWS)
+    rows = spread_over(np.arange(table.n_rows), most)
     totals = defaultdict[str, float](float)
-    for explanation in explanations:
-        for part in explanation.contributions:
-            totals[part.column] += log(part.multiplier or 1) if multiplies else part.amount or 0
-    means = {name: total / len(explanations) for name, total in totals.items()}
-    if "location" in means and "location" not in model.layout.inputs:
-        inputs = model.blueprint.learned.inputs
-        coordinates = (
-            name for name in model.layout.inputs if inputs[name].type == "number" and name in table
-        )
-        means = dict.fromkeys(coordinates, means["location"]) | means
-    return {
-        name: defined(explanations[0].base * expm1(mean) if multiplies else mean)
-        for name, mean in means.items()
-    }
+    n_rows = 0
+    base = 0.0
+    with np.errstate(all="ignore"):
+        for scorer, feeds in predictor.by_scorer(predictor.reader.table(table.take(rows)).feeds, options):
+            for name, total in zip(scorer.explained, scorer.contributions(feeds).sum(axis=0).tolist()):
+                totals[name] += total
+            n_rows += len(feeds)
+            base = scorer.base
+        if "location" in totals and "location" not in model.layout.inputs:
+            for term in calls_to("place", model.layout):
+                totals.update(dict.fromkeys(term.inputs, totals["location"]))
+        divisors = model.inverse.divisors(table, rows)
+        inverse = model.inverse.given(None if divisors is None else float(np.nanmean(divisors)))
+        unmoved, *moved = inverse(base + np.array([0, *totals.values()]) / max(n_rows, 1)).tolist()
+    return {name: defined(price - unmoved) for name, price in zip(totals, moved)}
 
 
 def _drift(name: str, known: Input, table: Table) -> Drift:

@@ -1,5 +1,6 @@
 """A model compiled for pricing rows."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -99,6 +100,15 @@ class Predictor:
             self._note_undefined(out, result)
         return result
 
+    def by_scorer(self, feeds: np.ndarray, options: Options) -> Iterator[tuple[Scorer, np.ndarray]]:
+        """The feeds of the rows that can be priced, grouped with the fits that would price them."""
+        unknown = self._full.score(feeds, 0.0, 0.0)[0][FLAGS].astype(np.int8) & flags.UNKNOWN > 0
+        if not unknown.all():
+            yield self._full, feeds[~unknown]
+        for gap, rows in self._inspector.group(feeds, unknown.nonzero()[0], None):
+            if scorer := self._scorer_for(gap, self.reduces(options)):
+                yield scorer, feeds[rows]
+
     def _score(
         self, scorer: Scorer, feeds: np.ndarray, options: Options, weights: np.ndarray | None
     ) -> tuple[np.ndarray, int]:
@@ -137,15 +147,11 @@ class Predictor:
         groups = self._inspector.group(cells.feeds, unknown.nonzero()[0], most_fits if reducing else None)
         self._annotate(self._full, (~unknown).nonzero()[0], cells, options, out, result, divisors)
         for gap, rows in groups:
-            lost = self._lost(gap)
-            has_offsets = gap.lost.isdisjoint(offset.text for offset in self._layout.formula.offsets)
-            scorer = None
-            if gap.reducible and has_offsets and (reducing or not lost):
-                scorer = self._reduced(lost, pooled_factors(self._layout, gap.lost) and gap.lost)
+            scorer = self._scorer_for(gap, reducing)
             advice = (
                 ""
-                if scorer or not (gap.reducible and has_offsets)
-                else self._remedy(lost, tuple(gap.faults))
+                if scorer or not self._is_reducible(gap)
+                else self._remedy(self._lost(gap), tuple(gap.faults))
                 if reducing
                 else _USE_REDUCE
             )
@@ -162,6 +168,15 @@ class Predictor:
         if result.errors:
             out[:, list(result.errors)] = np.nan
         return spread
+
+    def _is_reducible(self, gap: Gap) -> bool:
+        return gap.reducible and gap.lost.isdisjoint(offset.text for offset in self._layout.formula.offsets)
+
+    def _scorer_for(self, gap: Gap, reducing: bool) -> Scorer | None:
+        lost = self._lost(gap)
+        if not self._is_reducible(gap) or (lost and not reducing):
+            return None
+        return self._reduced(lost, pooled_factors(self._layout, gap.lost) and gap.lost)
 
     def _lost(self, gap: Gap) -> frozenset[str]:
         return gap.lost_terms

@@ -104,3 +104,20 @@ def test_an_automatic_model_reduces_by_default_and_is_calibrated(client):
     assert model["metrics"]["mdape"] < 10
     assert priced["lower"] < 20 * 100**0.7 * 1.3**0.5 < priced["upper"]
     assert priced["warnings"][0]["code"] == "reduced"
+
+
+def test_evaluations_and_validations_give_segments(client):
+    evaluation = client.post("/v1/models/price/evaluations", json={"dataset": "flats", "by": ["zone"]}).json()
+    validation = client.post(
+        "/v1/validations", json={"model": "price", "method": "loo", "by": ["zone"]}
+    ).json()
+
+    for found in (evaluation, validation):
+        assert [(each["level"], each["n_obs"]) for each in found["segments"]] == [
+            ("a", 3),
+            ("b", 3),
+            ("c", 2),
+        ]
+        pooled = sum(each["n_obs"] * each["metrics"]["mae"] for each in found["segments"]) / 8
+        assert found["metrics"]["mae"] == approx(pooled)
+    assert [each["coverage"] for each in evaluation["segments"]] == [1, 1, 1]
