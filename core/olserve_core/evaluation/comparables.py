@@ -146,7 +146,9 @@ class Listings:
             _, factors = Extra(inverse.divisor)(self._model.predictor.reader.rows(moved))
             inverse = inverse.given(factors.prod(axis=0))
         with np.errstate(all="ignore"):
-            return inverse(response + (after - before))
+            adjusted = inverse(response + (after - before))
+        actual = actual_responses(self._model, found)
+        return np.where(np.isclose(adjusted, actual, rtol=1e-13, atol=0), actual, adjusted)
 
 
 def _quantity_gaps(effect: Effect, reader: FieldReader, cell: object, column: Column) -> np.ndarray:

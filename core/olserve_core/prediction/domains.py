@@ -200,7 +200,9 @@ def _of_list(name: str, known: Input, flags: Shares, is_counted: bool) -> Domain
     def filled(items: list[str], length: float) -> list[str]:
         return [*items, *fillers[: max(int(length) - len(items), 0)]]
 
-    usual = filled([item for item, share in flags.items() if share > 0.5], lengths[len(lengths) // 2])
+    usual = [item for item, share in flags.items() if share > 0.5]
+    if is_counted and known.census.items:
+        usual = list(known.census.items[: int(lengths[len(lengths) // 2])])
     lists = {"typical list": usual}
     for item in flags:
         if item in usual:

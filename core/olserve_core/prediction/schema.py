@@ -5,7 +5,7 @@ from olserve_core.design.factors import label_of
 from olserve_core.prediction.domains import Cell, Domain, divisor_inputs, domains_of, plain_number
 from olserve_core.prediction.model import Model
 from olserve_core.prediction.results import Options
-from olserve_core.prediction.typical import Effect, Row, effects_at, typical_row
+from olserve_core.prediction.typical import Row, effects_at, typical_row
 
 Json = dict[str, object]
 
@@ -22,14 +22,15 @@ def input_schema(model: Model, with_rare: bool = False) -> Json:
     """
     domains = domains_of(model)
     example = typical_row(model, domains)
-    effects = effects_at(model, example, domains)
+    effects = {each.column: each.share for each in model.summary.importance or ()}
+    effects = effects or {each.domain.column: each.sd**2 for each in effects_at(model, example, domains)}
     required = _required(model, example, effects)
     if not with_rare:
         domains = domains_of(model, with_rare=False)
         example = typical_row(model, domains)
     by_column = {domain.column: domain for domain in domains}
     divisors = divisor_inputs(model)
-    names = list(dict.fromkeys((*divisors, *(effect.domain.column for effect in effects))))
+    names = list(dict.fromkeys((*divisors, *filter(by_column.__contains__, effects), *by_column)))
     needs_value = required.union(divisors)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -42,14 +43,14 @@ def input_schema(model: Model, with_rare: bool = False) -> Json:
     }
 
 
-def _required(model: Model, example: Row, effects: list[Effect]) -> set[str]:
+def _required(model: Model, example: Row, effects: dict[str, float]) -> set[str]:
     """Where short forms are priced, only an offset or a field with most of the effect can be needed."""
     predictor = model.predictor
     if not predictor.reduces(Options()):
         return set(model.layout.inputs)
     required = {name for offset in model.layout.formula.offsets for name in offset.columns}
-    total = sum(effect.sd**2 for effect in effects)
-    for name in (effect.domain.column for effect in effects if effect.sd**2 > _DOMINANT_SHARE * total):
+    total = sum(effects.values())
+    for name in (name for name, effect in effects.items() if effect > _DOMINANT_SHARE * total):
         without = {other: cell for other, cell in example.items() if other != name}
         if predictor.predict(predictor.reader.rows([without]), Options()).errors:
             required.add(name)
