@@ -9,7 +9,7 @@ from olserve_core.design.factors import label_of
 from olserve_core.errors import Notice, listing
 from olserve_core.model import FittedModel
 from olserve_core.prediction.cells import Cells
-from olserve_core.prediction.results import Predictions
+from olserve_core.prediction.results import Predictions, Reduced
 from olserve_core.spellings.words import as_text
 
 _LONGEST_SHOWN = 80
@@ -38,7 +38,11 @@ class UnseenWarnings:
         for feed, name, familiar in self._pools:
             codes = cells.feeds[:, feed].tolist()
             for row, code in enumerate(() if familiar.issuperset(codes) else codes):
-                if code not in familiar and isfinite(code):
+                if (
+                    code not in familiar
+                    and isfinite(code)
+                    and not _is_named(name, result.warnings.get(row, ()))
+                ):
                     message = (
                         f"'{name}' has the level {_quoted(cells.raw(row, name))}, which training saw rarely "
                         "or never. It is priced as the rare levels are."
@@ -54,6 +58,11 @@ def with_levels[N: Notice](notice: N, columns: list[str], cells: Cells, rows: It
         if levels not in by_levels:
             by_levels[levels] = replace(notice, message=f"Training never saw {levels}. {notice.message}")
         yield by_levels[levels]
+
+
+def _is_named(column: str, warnings: Iterable[Notice]) -> bool:
+    """As when another term takes the column unpooled, and the row was priced without that term."""
+    return any(isinstance(each, Reduced) and column in each.unseen for each in warnings)
 
 
 def _quoted(value: object) -> str:
