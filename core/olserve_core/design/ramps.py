@@ -12,7 +12,7 @@ import numpy as np
 from olserve_core.design.arguments import flag, function
 from olserve_core.design.compiler import Basis, Compiler
 from olserve_core.design.program import Op
-from olserve_core.design.spatial import emit_bump, place_bumps
+from olserve_core.design.spatial import KM_PER_DEGREE, emit_bump, place_bumps
 from olserve_core.formula import Call, Node
 from olserve_core.table import spread_over
 
@@ -100,7 +100,7 @@ def _place(compiler: Compiler, call: Call, /, lat: Node, lon: Node) -> Basis:
         """For each bump: its scale, latitude, longitude and radius."""
         points = compiler.sample(call, *given)
         counts = bump_counts(points.shape[1])
-        return np.ravel([(count, *bump) for count in counts for bump in place_bumps(points, count)])
+        return np.ravel([(count, *bump) for count in counts for bump in _blurred(place_bumps(points, count))])
 
     bumps = compiler.learn_numbers(call, learn).reshape(-1, 4)
     for scale in np.unique(bumps[:, 0]):
@@ -152,6 +152,12 @@ def _waves(compiler: Compiler, day: int) -> dict[str, int]:
             wave = compiler.emit(op, angle)
             waves[f"season {name} {k}"] = compiler.emit(Op.MULTIPLY, wave, compiler.constant(1 / k))
     return waves
+
+
+def _blurred(bumps: np.ndarray) -> np.ndarray:
+    """With each centre on a grid of about half its radius, since that of a remote bump is one listing's."""
+    spacings = 2 ** np.floor(np.log2(bumps[:, 2:] / KM_PER_DEGREE / 2))
+    return np.column_stack([(bumps[:, :2] / spacings).round() * spacings, bumps[:, 2]])
 
 
 def _possible(compiler: Compiler, lat: int, lon: int) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from olserve_core.formula import Call, Node
 from olserve_core.limits import MAX_BASIS_COLUMNS
 
 DEFAULT_BUMPS = 50
-_KM_PER_DEGREE = 111.2
+KM_PER_DEGREE = 111.2
 _MOST_POINTS = 10_000
 _RADIUS_PER_GAP = 0.75
 
@@ -22,7 +22,7 @@ def place_bumps(points: np.ndarray, count: int) -> np.ndarray:
 
     The centres are k-means, and a radius follows the gap to the neighbours: small where points are dense.
     """
-    to_km = _KM_PER_DEGREE * np.array([1, np.cos(np.radians(np.clip(np.median(points[0]), -89, 89)))])
+    to_km = KM_PER_DEGREE * np.array([1, np.cos(np.radians(np.clip(np.median(points[0]), -89, 89)))])
     centres, gaps = cover(points * to_km[:, None], count)
     return np.column_stack([centres / to_km, np.maximum(_RADIUS_PER_GAP * gaps, 0.001)])
 
@@ -61,7 +61,7 @@ def _near(compiler: Compiler, call: Call, /, lat: Node, lon: Node, lat0: Node, l
 
 
 def emit_bump(compiler: Compiler, steps: tuple[int, int], lat: float, lon: float, km: float) -> int:
-    per_degree = _KM_PER_DEGREE / km
+    per_degree = KM_PER_DEGREE / km
     return compiler.emit(
         Op.BUMP, *steps, constants=[lat, per_degree, lon, per_degree * np.cos(np.radians(lat))]
     )

@@ -16,7 +16,11 @@ FEWEST_FOR_SIMILARITY = 50
 _DEGREES = 2.0
 """Of the Student t whose weights the rows get. With so few, the fit is near the median."""
 _AXIS_ROWS = 3000
-_LEAST_SHARE = 1.0
+_JOINT_ROUNDS = 2
+_BESIDE_SIMILARITY = 1.0
+_FIRST_PENALTY, _PENALTY_RANGE = 0.5, (1e-3, 1e6)
+_STEP = 1.4
+"""Fellner and Schall's update falls short, and the similarity's penalty gets only a round or two of it."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,6 @@ class Lessons:
     penalties: np.ndarray
     coefficients: np.ndarray
     residuals: np.ndarray
-    variance: float
     similar_edf: float = 0.0
     similarity: Similarity | None = None
     members: np.ndarray | None = None
@@ -56,7 +59,7 @@ def learn_effects(rows: Rows, blocks: Blocks, progress: Progress) -> Lessons:
             ridge = blocks.settle(moments_of(rows.matrix, weights), penalties * (1 + GROUP_VARIANCE), 0)
         residuals = rows.residuals(ridge.coefficients) * np.sqrt(rows.weights)
         weights = rows.weights * robust_weights(residuals, residuals)
-    return Lessons(ridge.penalties, ridge.coefficients, residuals, ridge.variance)
+    return Lessons(ridge.penalties, ridge.coefficients, residuals)
 
 
 def learn_similarity(
@@ -69,33 +72,31 @@ def learn_similarity(
     points = rows.matrix @ axes
     members = cluster(points)
     centres = means_by(members, points, np.ones(len(points))).T
-    # Under this whitening, the process has independent coefficients: it is one more block.
-    among_centres = likeness(centres.T, centres)
-    among_centres.flat[:: len(among_centres) + 1] += 1e-3
-    whitening = lapack.strtri(lapack.spotrf(among_centres, lower=True)[0], lower=True)[0]
-    features = blas.strmm(1, whitening, likeness(points, centres).T, lower=True, overwrite_b=True).T
-    own = range(rows.matrix.shape[1] - 1, rows.matrix.shape[1] - 1 + len(whitening))
-    joint = Rows(
-        rows.positions, np.hstack([rows.matrix[:, :-1], features, rows.matrix[:, -1:]]), rows.weights, None
-    )
-    del features
-    joint_blocks = Blocks(np.append(blocks.columns, own), [*blocks.ranges, own], blocks.kinds)
-    residuals, penalties = effects.residuals, np.append(effects.penalties, 0.5)
-    for count in range(2):
-        progress(0.6 + 0.2 * count)
-        problem = joint_blocks.problem(
+    whitening = _whitening(centres)
+    joint = rows.beside(blas.strmm(1, whitening, likeness(points, centres).T, lower=True, overwrite_b=True).T)
+    first = rows.matrix.shape[1] - 1
+    own = range(first, first + len(whitening))
+    blocks = Blocks(np.append(blocks.columns, own), [*blocks.ranges, own], blocks.kinds)
+    residuals = effects.residuals
+    penalties = np.append(_BESIDE_SIMILARITY * effects.penalties, _FIRST_PENALTY)
+    for count in range(_JOINT_ROUNDS):
+        progress(0.6 + 0.4 * count / _JOINT_ROUNDS)
+        problem = blocks.problem(
             moments_of(joint.matrix, rows.weights * robust_weights(residuals, residuals))
         )
-        ridge = problem.at(penalties)
-        similar_edf = float(ridge.freedom[-1])
-        share = ridge.variance / effects.variance
-        penalties = np.append(
-            effects.penalties * np.clip(share, _LEAST_SHARE, 1),
-            np.clip(ridge.penalties[-1] * np.exp(ridge.pulls[-1]), 1e-3, 1e6),
-        )
-        ridge = problem.at(penalties)
+        ridge = problem.at(penalties.copy())
+        if count < _JOINT_ROUNDS - 1:
+            penalties[-1] = np.clip(penalties[-1] * np.exp(_STEP * ridge.pulls[-1]), *_PENALTY_RANGE)
+            similar_edf = float(ridge.freedom[-1])
         residuals = joint.residuals(ridge.coefficients) * np.sqrt(rows.weights)
-    weights = whitening.T @ ridge.coefficients[own]
-    similarity = Similarity(np.pad(axes, ((0, 0), (1, 0))).astype(float), centres, weights)
-    coefficients = np.append(ridge.coefficients[: own.start], 0)
-    return Lessons(penalties[:-1], coefficients, residuals, ridge.variance, similar_edf, similarity, members)
+    projection = np.pad(axes, ((0, 0), (1, 0))).astype(float)
+    similarity = Similarity(projection, centres, whitening.T @ ridge.coefficients[own])
+    coefficients = np.append(ridge.coefficients[:first], 0)
+    return Lessons(penalties[:-1], coefficients, residuals, similar_edf, similarity, members)
+
+
+def _whitening(centres: np.ndarray) -> np.ndarray:
+    """Under it, the likenesses to the centres have independent coefficients, as any penalised block does."""
+    covariance = likeness(centres.T, centres)
+    covariance.flat[:: len(covariance) + 1] += 1e-3
+    return lapack.strtri(lapack.spotrf(covariance, lower=True)[0], lower=True)[0]

@@ -1,7 +1,7 @@
 """The rows that a price model learns from, held in memory in single precision."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from zlib import crc32
 
@@ -42,6 +42,10 @@ class Rows:
 
     def residuals(self, coefficients: np.ndarray) -> np.ndarray:
         return (self.matrix[:, -1] - self.matrix @ coefficients.astype(np.float32)).astype(float)
+
+    def beside(self, columns: np.ndarray) -> Rows:
+        """With more columns before the response."""
+        return replace(self, matrix=np.hstack([self.matrix[:, :-1], columns, self.matrix[:, -1:]]))
 
     def within_groups(self, weights: np.ndarray) -> np.ndarray:
         """The matrix less part of each group's mean, so that least squares allows for a shared effect."""
