@@ -38,9 +38,7 @@ _AIRBNB = "neighbourhood_cleansed room_type property_type accommodates bedrooms 
 LISTINGS = {
     "Antwerp": Case("antwerp_2024-06_listings.csv.gz", "price", _AIRBNB, "host_id"),
     "Boston 2024": Case("boston_2024-06_listings.csv.gz", "price", _AIRBNB, "host_id"),
-    "King County": Case(
-        "kc_house_data.csv", "price", "bedrooms bathrooms sqft_living zipcode yr_built grade"
-    ),
+    "King County": Case("kc_house_data.csv", "price", "bedrooms bathrooms sqft_living zipcode grade date"),
     "Poland": Case(
         "poland_rent_2024_06.csv", "price", "city squareMeters rooms floor buildYear centreDistance"
     ),

@@ -23,7 +23,7 @@ _SKEWED = 0.75
 _LEARNING_ROWS = 100_000
 _DAMPING = ((1, 1 / 2), (2, 1 / 4), (4, 1 / 8))
 """Past the bulk, a line goes on for stretches of so many half-ranges, at these shares of its slope."""
-_BUMPS = ((8, 40), (25, 100), (100, 400), (400, 10_000))
+_BUMPS = ((8, 40), (25, 100), (100, 250), (400, 10_000))
 """Each scale's number of bumps, and the rows that it needs."""
 _YEAR = 365.2425
 _DAYS_PER_KNOT, _MOST_TIME_KNOTS = 45, 24

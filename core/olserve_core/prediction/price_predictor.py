@@ -95,26 +95,18 @@ class PricePredictor(Predictor):
             return super()._score(scorer, feeds, options, weights)
         out, n_flagged, scales = scorer.score_with_scales(feeds)
         if scorer is not self._full:
-            kept, added = self._variance_shares(scorer.fit)
-            scales = np.sqrt(kept * scales**2 + added)
+            scales = np.sqrt(scales**2 + self._added_variance(scorer.fit))
         out[LOWER:FLAGS] = out[LINEAR] + scales * calibration.margins(out[LINEAR], options.level, weights)
         return out, n_flagged
 
     def _widening(self, scorer: Scorer) -> float:
-        return sum(self._variance_shares(scorer.fit)) ** 0.5
+        return (1 + self._added_variance(scorer.fit)) ** 0.5
 
-    def _variance_shares(self, fit: Fit) -> tuple[float, float]:
-        """As shares of the full fit's out-of-fold variance: what a reduced fit keeps of it, and what it adds.
-
-        It adds what the lost terms explained. With fewer degrees of freedom, it has less error from noise.
-        """
+    def _added_variance(self, fit: Fit) -> float:
+        """What a reduced fit's lost terms explained, as a share of the full fit's out-of-fold variance."""
         full, calibration = self._model.estimate, self._model.calibration
-        own = full.rss / full.moments.total_weight
-        held_out = (calibration.spread.variance if calibration and calibration.spread else own) or 1.0
-        added = (fit.rss - full.rss) / full.moments.total_weight / held_out
-        from_noise = max(1 - own / held_out, 0)
-        kept = 1 - from_noise * (1 - (fit.edf / full.edf) ** 0.5) * _NOISE_SHED
-        return max(kept, 1 - added / 2), added
+        variance = calibration.spread.variance if calibration and calibration.spread else full.sigma**2
+        return (fit.rss - full.rss) / full.moments.total_weight / (variance or 1)
 
     def _level_variances(self, scorer: Scorer) -> dict[str, float]:
         """Beside coordinates a district has little variance, yet the surface is not known in a new one."""
@@ -135,6 +127,3 @@ class PricePredictor(Predictor):
             return _UNKNOWN_GROUND * float(np.average(means**2, weights=totals[term.columns]))
 
         return {term.label: between(term) for term in self._layout.terms_in(Role.RANDOM)}
-
-
-_NOISE_SHED = 1.0

@@ -13,11 +13,12 @@ from olserve_core.estimators.similarity import Similarity, likeness
 from olserve_core.progress import Progress
 
 FEWEST_FOR_SIMILARITY = 50
-_DEGREES = 2.0
+_DEGREES = 1.5
 """Of the Student t whose weights the rows get. With so few, the fit is near the median."""
 _AXIS_ROWS = 3000
-_JOINT_ROUNDS = 2
-_BESIDE_SIMILARITY = 1.0
+_JOINT_ROUNDS = 3
+_BESIDE_SIMILARITY = 1.5
+"""The additive penalties rise by this factor, since the similarity can take on their work."""
 _FIRST_PENALTY, _PENALTY_RANGE = 0.5, (1e-3, 1e6)
 _STEP = 1.4
 """Fellner and Schall's update falls short, and the similarity's penalty gets only a round or two of it."""
@@ -81,9 +82,8 @@ def learn_similarity(
     penalties = np.append(_BESIDE_SIMILARITY * effects.penalties, _FIRST_PENALTY)
     for count in range(_JOINT_ROUNDS):
         progress(0.6 + 0.4 * count / _JOINT_ROUNDS)
-        problem = blocks.problem(
-            moments_of(joint.matrix, rows.weights * robust_weights(residuals, residuals))
-        )
+        weights = rows.weights * robust_weights(residuals, residuals)
+        problem = blocks.problem(moments_of(joint.matrix, weights))
         ridge = problem.at(penalties.copy())
         if count < _JOINT_ROUNDS - 1:
             penalties[-1] = np.clip(penalties[-1] * np.exp(_STEP * ridge.pulls[-1]), *_PENALTY_RANGE)

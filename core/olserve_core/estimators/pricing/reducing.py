@@ -19,8 +19,8 @@ from olserve_core.estimators.pricing.blocks import Blocks, regressed, within_bou
 from olserve_core.estimators.similarity import Clusters, Pricing, Similarity, likeness
 from olserve_core.moments import Moments
 
-_NEGLIGIBLE = 0.02
-"""A lost effect with less than this share of the residual variance is not worth chasing."""
+_NOISE_IN_LOST = 2.0
+"""Lost effects are estimates. They are predicted as if they came with so many times the fit's own noise."""
 _STRETCH = 1.3
 _NOISE = 1.5
 
@@ -75,7 +75,7 @@ def _with_response(fit: Fit, coefficients: np.ndarray) -> Moments:
     """The fit's moments, with a combination of the columns as the response."""
     products = fit.moments.matrix().copy()
     products[-1] = products[:, -1] = with_columns = products @ coefficients
-    products[-1, -1] = coefficients @ with_columns + _NEGLIGIBLE * fit.rss
+    products[-1, -1] = coefficients @ with_columns + _NOISE_IN_LOST * fit.rss
     return Moments.of(products, fit.moments.shift, fit.moments.n)
 
 

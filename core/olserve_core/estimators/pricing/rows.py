@@ -11,7 +11,7 @@ from scipy import sparse
 from olserve_core.design import Block, Design
 from olserve_core.design.groups import group_codes
 
-GROUP_VARIANCE = 0.7
+GROUP_VARIANCE = 2.0
 """Of an effect that a group's rows share, as a multiple of the rows' own."""
 _MOST_ROWS, _MOST_CELLS = 50_000, 40_000_000
 

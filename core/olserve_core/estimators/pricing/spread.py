@@ -11,6 +11,8 @@ from olserve_core.estimators.pricing.rows import Rows
 
 _FOLDS = 5
 _FEWEST_ROWS = 200
+_MARGIN, _MOST_MARGIN = 2.0, 0.1
+_GROUP_SHARE = 0.01
 _LARGEST_RATIO = 5.0
 _POWERS = np.linspace(0, 1.25, 6)
 
@@ -49,4 +51,13 @@ def learn_spread(
     # The power of the scales that has the best held-out likelihood, which is 0 if they are only noise.
     scales = np.exp(np.outer(_POWERS, held_out))
     power = _POWERS[np.argmin(np.log((sizes / scales).mean(axis=1)) + np.log(scales).mean(axis=1))]
-    return power * coefficients, rows.positions, novelty * np.exp(power * held_out)
+    coefficients = power * coefficients
+    scales = novelty * np.exp(power * held_out)
+    if rows.groups is None:
+        return coefficients, rows.positions, scales
+    # A large group's rows err together. So it has a limited say, and few groups call for a margin.
+    counts = np.bincount(rows.groups)
+    coefficients[0] += min(_MARGIN * (counts @ counts) / len(sizes) ** 2, _MOST_MARGIN)
+    most = max(_GROUP_SHARE * len(sizes), np.median(counts))
+    is_heard = np.random.default_rng(0).random(len(sizes)) < most / counts[rows.groups]
+    return coefficients, rows.positions[is_heard], scales[is_heard]
