@@ -30,6 +30,8 @@ class Reading:
     """The order that the file declared for the levels, which a factor follows."""
     is_index: bool = False
     """The column labels the rows, so `.` in a formula leaves it out."""
+    suspect: float | None = None
+    """The number, such as 9999, that the `refusal` is about. Rows that do not have it may be used."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ class Column:
             return codes
         ranks = {level: rank for rank, level in enumerate(self.reading.levels)}
         return codes[np.argsort([ranks.get(self.levels[code], len(ranks)) for code in codes], kind="stable")]
+
+    def refusal_for(self, rows: np.ndarray) -> str | None:
+        """Why these rows of the column may not be used."""
+        suspect = self.reading.suspect
+        return self.reading.refusal if suspect is None or suspect in self.values[rows] else None
 
     def take(self, rows: np.ndarray | slice) -> Column:
         return Column(self.type, self.values[rows], self.levels, self.reading)

@@ -78,7 +78,7 @@ def plan(request: Request, table: Table, options: Recipe, progress: Progress) ->
 def _rows(target: str, table: Table, options: Recipe) -> tuple[np.ndarray, str | None, SetAside]:
     """The rows to fit, the condition that they meet, and those whose target is only a placeholder."""
     column = table[target]
-    if column.reading.refusal or column.type != "number":
+    if column.type != "number" or (column.reading.refusal and column.reading.suspect is None):
         raise InputError("wrong_type", column.reading.refusal or f"The target '{target}' must hold numbers.")
     rows = rows_where(options.where, table)
     if options.weights is not None:

@@ -165,8 +165,8 @@ class Compiler(Builder):
 
     def _new_input(self, node: Name) -> Input:
         column = self._data().table[node.name]
-        if column.reading.refusal:
-            raise node.error("mixed_column", column.reading.refusal)
+        if refusal := column.refusal_for(self.rows):
+            raise node.error("mixed_column", refusal)
         return Input(column.type, column.reading.spelling)
 
     def _compile(self, node: Node) -> Value | Basis:

@@ -1,5 +1,7 @@
 """The whole expression language, and the evaluation of one expression on a table."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from olserve_core.design import (  # noqa: F401 (each registers its functions)
@@ -53,13 +55,29 @@ def evaluate_condition(where: str, data: Data) -> Column:
         node = parse_expression(where)
         if is_vector(node) and not node.columns:
             raise node.error("wrong_type", _BY_NUMBER)
-        condition = evaluate(node, data)
+        condition = _dropping_suspects(node, as_table(data))
     except InputError as error:
         error.message = f"In where: {error.message}"
         raise
     if condition.type != "boolean":
         message = f"where gives a {condition.type}, not true or false. Compare it, as in 'price > 0'."
         raise InputError("wrong_type", message if node.columns else f"In where: {_BY_NUMBER}")
+    return condition
+
+
+def _dropping_suspects(node: Node, table: Table) -> Column:
+    """A condition may read a column that has a suspect code, if it leaves out the rows with that code."""
+
+    def trusted(name: str) -> Column:
+        column = table[name]
+        if column.reading.suspect is None:
+            return column
+        return replace(column, reading=replace(column.reading, refusal=None))
+
+    condition = evaluate(node, Table(table.names, table.n_rows, trusted))
+    for name in filter(table.__contains__, node.columns):
+        if table[name].reading.refusal and (refusal := table[name].refusal_for(condition.values == 1)):
+            raise node.error("mixed_column", refusal)
     return condition
 
 

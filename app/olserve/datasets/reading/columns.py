@@ -124,7 +124,9 @@ def _with_missing_codes_named(name: str, typed: Typed) -> Typed:
                 f"?na={as_text(code)} to read them as missing, or with ?type={name}:number if they are true."
             )
             return Typed(
-                typed.array, replace(typed.reading, refusal=refusal), [Notice("stray_values", refusal)]
+                typed.array,
+                replace(typed.reading, refusal=refusal, suspect=float(code)),
+                [Notice("stray_values", refusal)],
             )
     return typed
 
