@@ -4,7 +4,7 @@ USER root
 RUN micromamba create --yes --prefix /opt/olserve --channel conda-forge --override-channels \
     python=3.15 "libsqlite>=3.51.3" pip
 COPY . /src
-RUN /opt/olserve/bin/python -m pip install --no-cache-dir --only-binary :all: --constraint /src/requirements.txt /src
+RUN /opt/olserve/bin/python -m pip install --no-cache-dir --only-binary :all: --constraint /src/requirements.txt "/src[cluster]"
 
 FROM debian:stable-slim
 COPY --from=build /opt/olserve /opt/olserve

@@ -5,12 +5,19 @@ x-environment: &environment
   OLSERVE_DATABASE_URL: postgresql://olserve@postgres/olserve
   # Kept out of the URL, where some characters would need escaping.
   PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
+  OLSERVE_SOURCES: '{"lake": "/lake"}'
+  OLSERVE_DASK_SCHEDULER: ${OLSERVE_DASK_SCHEDULER:-}
+
+# The folder in LAKE, or else an empty volume. See docs/linked.md.
+x-lake: &lake
+  - ${LAKE:-lake}:/lake:ro
 
 x-olserve: &olserve
   build: .
   init: true
   read_only: true
   environment: *environment
+  volumes: *lake
   restart: unless-stopped
   depends_on:
     migrate:
@@ -29,6 +36,15 @@ x-api: &api
     interval: 10s
     timeout: 5s
     start_period: 20s
+
+# Whoever reaches the scheduler can run code on its workers, so no port of theirs is published.
+x-dask: &dask
+  profiles: [cluster]
+  build: .
+  init: true
+  read_only: true
+  restart: unless-stopped
+  entrypoint: [dask]
 
 services:
   postgres:
@@ -73,5 +89,18 @@ services:
       interval: 10s
       start_period: 20s
 
+  dask-scheduler:
+    <<: *dask
+    command: [scheduler, --no-dashboard]
+
+  dask-worker:
+    <<: *dask
+    command: [worker, "tcp://dask-scheduler:8786", --no-dashboard]
+    volumes: *lake
+    depends_on: [dask-scheduler]
+    deploy:
+      replicas: 2
+
 volumes:
+  lake:
   postgres:

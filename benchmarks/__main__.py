@@ -16,6 +16,7 @@ PARTS = (
     "resampling",
     "automatic",
     "uploads",
+    "linked",
     "predictions",
     "comparables",
     "lists",

@@ -58,6 +58,12 @@ class Unavailable(ServiceError):
     status = 503
 
 
+class Unreachable(ServiceError):
+    """A source or a cluster. Unlike the database, a job does not wait for it to come back."""
+
+    status = 503
+
+
 class StorageFull(ServiceError):
     status = 507
 
@@ -87,6 +93,8 @@ def problem_of(error: Exception) -> Problem:
     """Only our own messages reach a client: a library's may hold a path or a password."""
     match error:
         case ServiceError():
+            if isinstance(error, Unreachable):
+                log.error(error.code, exc_info=error)
             return problem(error.status, error.code, error.message)
         case FormulaError():
             return problem(422, error.code, error.message, position=error.position)

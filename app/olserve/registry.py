@@ -5,6 +5,7 @@ from olserve.diagnostics import routes as diagnostics
 from olserve.evaluations import routes as evaluations
 from olserve.feature import Feature
 from olserve.inference import routes as inference
+from olserve.links import routes as links
 from olserve.models import routes as models
 from olserve.predictions import open_inference
 from olserve.predictions import routes as predictions
@@ -15,6 +16,7 @@ from olserve.web import aliases, status
 
 FEATURES: list[Feature] = [
     datasets.FEATURE,
+    links.FEATURE,
     models.FEATURE,
     diagnostics.FEATURE,
     inference.FEATURE,

@@ -31,7 +31,17 @@ class Settings(BaseSettings):
     max_columns: PositiveInt = 10_000
     max_queued_jobs: PositiveInt = 1000
     worker_jobs: PositiveInt = 3
+    sources: dict[str, str] = Field(default={}, repr=False)
+    dask_scheduler: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("sources")
+    @classmethod
+    def _check_sources(cls, sources: dict[str, str]) -> dict[str, str]:
+        for name, root in sources.items():
+            if not (root.startswith("s3://") or Path(root).is_absolute()):
+                raise ValueError(f"the source '{name}' must be an absolute path or an s3:// URL")
+        return sources
 
     @field_validator("admin_keys", "predict_keys", mode="before")
     @classmethod

@@ -18,6 +18,10 @@ class OlserveError(Exception):
     def __str__(self) -> str:
         return self.message
 
+    def __reduce__(self) -> tuple:
+        """So that one which is raised on a cluster comes back as it is."""
+        return Exception.__new__, (type(self),), vars(self)
+
 
 class InputError(OlserveError):
     """The data or the request cannot be used as given."""

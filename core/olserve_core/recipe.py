@@ -1,5 +1,6 @@
 """How a model was made from its dataset, as plain data. Validation follows it again in every resample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -7,6 +8,7 @@ from olserve_core.design import Design, Dropped, prepare
 from olserve_core.design.blueprint import Learned
 from olserve_core.errors import InputError
 from olserve_core.formula import Formula, parse_formula
+from olserve_core.partitions import PartitionedTable, needs_sample, prepare_partitions
 from olserve_core.progress import Progress, silent
 from olserve_core.strategy import Strategy
 from olserve_core.table import Data, Table, as_table
@@ -76,10 +78,17 @@ class Recipe:
         )
 
     def prepare(
-        self, data: Data, known: Learned | None = None, progress: Progress = silent
+        self, data: Data, known: Learned | None = None, progress: Progress = silent, also: Sequence[str] = ()
     ) -> tuple[Design, Dropped]:
+        """`also` names more columns that will be asked for, which a partitioned table must be told."""
         table = as_table(data)
-        return prepare(self.parse(table), table, self.where, self.weights, self.group, known, progress)
+        formula = self.parse(table)
+        if not isinstance(table, PartitionedTable):
+            return prepare(formula, table, self.where, self.weights, self.group, known, progress)
+        if self.loss != "squared":
+            raise needs_sample("Huber's loss")
+        carried = (*self.cluster, *filter(None, [self.group]), *also)
+        return prepare_partitions(formula, table, self.where, self.weights, carried, known, progress)
 
 
 def recipe_of(formula: str, **options: Any) -> Recipe:

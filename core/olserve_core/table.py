@@ -66,6 +66,9 @@ class Column:
 class Table:
     """Named columns, each converted when it is first used."""
 
+    origin: int | np.ndarray = 0
+    """If it is a part of a longer table: where in that it starts, or else where each of its rows is."""
+
     def __init__(
         self, names: Iterable[str], n_rows: int, load: Callable[[str], Column], index: Iterable[str] = ()
     ) -> None:
@@ -91,6 +94,10 @@ class Table:
         self.require(name)
         column = self._columns[name] = self._columns[name] or self._load(name)
         return column
+
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """Where some rows are in the whole dataset."""
+        return self.origin + rows if isinstance(self.origin, int) else self.origin[rows]
 
     def take(self, rows: np.ndarray | slice) -> Table:
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)

@@ -14,6 +14,9 @@ from olserve_core.estimators import PriceEstimator, estimator_for
 from olserve_core.metrics import measure
 from olserve_core.model.calibration import Calibration
 from olserve_core.moments import Sample, Scope
+from olserve_core.partitions import PartitionedTable
+from olserve_core.partitions.gathering import sample_notices
+from olserve_core.partitions.sampling import sample_where
 from olserve_core.prediction.model import Model
 from olserve_core.procedures import Procedure
 from olserve_core.progress import Progress, portion, silent
@@ -65,17 +68,27 @@ def fit_automatic(
 ) -> Model:
     """Write a price model's formula for a column, and fit it. The other options are those of `fit`."""
     table = as_table(data)
+    sampled: Sequence[Notice] = ()
+    if isinstance(table, PartitionedTable):
+        table, n_rows = sample_where(
+            table, options.get("where"), options.get("seed", 0), portion(progress, 0, 0.05)
+        )
+        sampled = sample_notices("The model, its metrics and its counts of rows come", table.n_rows, n_rows)
     request = Request(target, predictors, exclude, time, interactions)
     options |= {"calibrate": True, "automatic": True}
     planned = plan(request, table, recipe_of("", **options), portion(progress, 0, 0.05))
-    model = _follow(planned.recipe, table, planned.warnings, portion(progress, 0.05, 1))
+    model = _follow(planned.recipe, table, (*sampled, *planned.warnings), portion(progress, 0.05, 1))
     return replace(
         model, summary=replace(model.summary, excluded=planned.excluded, set_aside=planned.set_aside)
     )
 
 
 def _follow(recipe: Recipe, data: Data, warnings: Sequence[Notice], progress: Progress) -> Model:
-    design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.1))
+    if isinstance(data, PartitionedTable):  # preparing reads every row, and may leave no other pass to make
+        design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.6))
+        progress = portion(progress, 0.55, 1)
+    else:
+        design, dropped = recipe.prepare(data, progress=portion(progress, 0, 0.1))
     sample = Sample.of(design)
     estimator = estimator_for(recipe, design.layout)
     if recipe.calibrate and isinstance(estimator, PriceEstimator):
@@ -91,11 +104,20 @@ def _follow(recipe: Recipe, data: Data, warnings: Sequence[Notice], progress: Pr
     return _calibrated(model, sample.scope, portion(progress, middle, 1))
 
 
+def _noted(model: Model, notices: Sequence[Notice]) -> Model:
+    return replace(model, summary=replace(model.summary, warnings=(*model.warnings, *notices)))
+
+
 def _calibrated(model: Model, scope: Scope, progress: Progress) -> Model:
     if not model.recipe.calibrate:
         return model
-    linear = out_of_fold(Procedure(model.recipe, scope.design.layout), scope, progress)
-    return _with_errors(model, scope.design, linear)
+    if (design := scope.design.sampled()) is not scope.design:
+        model = _noted(
+            model, sample_notices("Its metrics and calibration come", len(design), len(scope.design))
+        )
+        scope = Scope(design)
+    linear = out_of_fold(Procedure(model.recipe, design.layout), scope, progress)
+    return _with_errors(model, design, linear)
 
 
 def _with_errors(model: Model, design: Design, linear: np.ndarray) -> Model:

@@ -58,9 +58,7 @@ def upload(
     exclude: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
 ) -> Output:
     """Store a file as a dataset."""
-    types = {column: cast(ColumnType, kind) for column, _, kind in (t.rpartition(":") for t in type or ())}
-    if "" in types or not set(types.values()) <= set(get_args(ColumnType)):
-        raise typer.BadParameter(f"--type takes COLUMN:{'|'.join(get_args(ColumnType))}.")
+    types = _types(type)
     with progress_bar("Uploading") as progress:
         dataset = client.upload(
             sys.stdin.buffer if file == Path("-") else file,
@@ -79,6 +77,28 @@ def upload(
             progress=progress,
         )
     return Output(dataset.json, views.dataset(dataset))
+
+
+@command(commands)
+def link(
+    client: Client,
+    source: Annotated[str, typer.Argument(help="One of the server's OLSERVE_SOURCES.")],
+    path: Annotated[str, typer.Argument(help="A file, a folder or a quoted pattern, within the source.")],
+    name: Name = None,
+    type: Annotated[list[str] | None, typer.Option(help="As in zipcode:text. Repeat for more.")] = None,
+    na: Annotated[list[str] | None, typer.Option(help="A value that means missing.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="A column to leave out.")] = None,
+) -> Output:
+    """Make a dataset of Parquet files that stay where they are."""
+    dataset = client.link(source, path, name, types=_types(type), na=na, exclude=exclude)
+    return Output(dataset.json, views.dataset(dataset))
+
+
+def _types(given: list[str] | None) -> dict[str, ColumnType]:
+    types = {column: cast(ColumnType, kind) for column, _, kind in (t.rpartition(":") for t in given or ())}
+    if "" in types or not set(types.values()) <= set(get_args(ColumnType)):
+        raise typer.BadParameter(f"--type takes COLUMN:{'|'.join(get_args(ColumnType))}.")
+    return types
 
 
 @command(commands)
@@ -172,9 +192,17 @@ def download(
 
 
 @command(commands)
-def export(client: Client, model: ModelRef, output: Target = None) -> Output:
-    """Save a model as JSON, for another server."""
+def export(
+    client: Client,
+    model: ModelRef,
+    output: Target = None,
+    sql: Annotated[Literal["postgres", "duckdb", "sqlite"] | None, typer.Option(help="The dialect.")] = None,
+    table: Annotated[str, typer.Option(help="The table that the SQL prices.")] = "listings",
+) -> Output:
+    """Save a model as JSON for another server, or as SQL for a database."""
     found = client.get(Model, model)
+    if sql:
+        return _saved(found, client.export_sql(found, sql, table).encode(), output, ".sql")
     return _saved(found, client.export_model(found), output, ".json")
 
 

@@ -42,6 +42,23 @@ class Operations:
         return Dataset((yield from self._server.json(creation(Dataset.collection(), body, query))))
 
     @operation
+    def link(
+        self,
+        source: str,
+        path: str,
+        name: str | None = None,
+        *,
+        types: Mapping[str, o.ColumnType] | None = None,
+        keep_na: Sequence[str] = (),
+        **options: Unpack[o.Reading],
+    ) -> Flow[Dataset]:
+        """Make a dataset of Parquet files that stay where they are, in a source that the server names."""
+        overrides = [f"{column}:{kind}" for column, kind in (types or {}).items()]
+        query = {"type": overrides, "keep_na": keep_na, **options}
+        call = creation(path_of(Dataset, "link"), {"source": source, "path": path, "name": name}, query)
+        return Dataset((yield from self._server.json(call)))
+
+    @operation
     def derive(self, dataset: Ref, steps: Sequence[Json], name: str | None = None) -> Flow[Dataset]:
         """Make a dataset by steps such as `{"op": "filter", "where": "price > 0"}`."""
         call = creation(path_of(Dataset, dataset, "derive"), {"steps": steps, "name": name})
@@ -293,6 +310,14 @@ class Operations:
     def export_model(self, model: Ref) -> Flow[bytes]:
         """The model as JSON, for `import_model`."""
         return (yield from self._server.send(Call("GET", path_of(Model, model, "export")))).content
+
+    @operation
+    def export_sql(
+        self, model: Ref, dialect: Literal["postgres", "duckdb", "sqlite"], table: str = "listings"
+    ) -> Flow[str]:
+        """One SELECT of a table's rows, with the model's `value` added."""
+        query = {"format": "sql", "dialect": dialect, "table": table}
+        return (yield from self._server.send(Call("GET", path_of(Model, model, "export"), query=query))).text
 
     @operation
     def import_model(self, source: File, name: str | None = None) -> Flow[Model]:

@@ -45,7 +45,7 @@ MissingCode = Annotated[str, Field(max_length=100)]
 TypeOverride = Annotated[str, Field(pattern=r"^[\s\S]+:(number|boolean|date|text)$")]
 
 
-async def _overrides(
+async def overrides_of(
     delimiter: Annotated[str | None, Query(description="One character, or `tab`.")] = None,
     encoding: Annotated[str | None, Query(max_length=40, description="Such as `cp1250`.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Query(description="Settles `1,234`.")] = None,
@@ -83,7 +83,7 @@ async def _overrides(
 async def upload_dataset(
     request: Request,
     context: AppContext,
-    overrides: Annotated[Overrides, Depends(_overrides)],
+    overrides: Annotated[Overrides, Depends(overrides_of)],
     name: Name | None = None,
     key: IdempotencyKey = None,
 ) -> Response:

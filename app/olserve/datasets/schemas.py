@@ -38,6 +38,7 @@ class ColumnProfile(BaseModel):
     is_index: bool = Field(
         default=False, description="It labels the rows, so `.` in a formula leaves it out."
     )
+    estimated: list[str] = Field(default=[], description="In a linked dataset, the figures from a sample.")
 
 
 class Filter(RequestModel):
@@ -150,6 +151,14 @@ class StepReport(BaseModel):
     n_repeated: int | None = Field(None, description="Of an append: added rows that this table already had.")
 
 
+class Link(BaseModel):
+    source: str
+    path: str
+    n_files: int
+    n_bytes: int
+    n_sampled: int = Field(description="The rows that were read to type and profile the columns.")
+
+
 class DatasetSummary(BaseModel):
     """A table that never changes."""
 
@@ -159,3 +168,4 @@ class DatasetSummary(BaseModel):
     file: FileFormat | None = Field(description="Of an upload: how it was read.")
     source: Reference | None = Field(description="The dataset that this one was made from.")
     steps: list[StepReport]
+    link: Link | None = Field(default=None, description="Where its files are, if it is not stored.")

@@ -24,7 +24,9 @@ from olserve.datasets.steps.aggregate import aggregate
 from olserve.datasets.steps.append import append
 from olserve.datasets.steps.join import join
 from olserve.datasets.steps.outcome import Outcome
-from olserve.datasets.store import dataset_draft, open_dataset
+from olserve.datasets.store import dataset_draft, is_linked, open_dataset
+from olserve.links.deriving import View
+from olserve.links.store import open_link
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import Resource, resolve
 from olserve_core.errors import Notice, OlserveError
@@ -37,27 +39,36 @@ def upload(context: Context, path: Path, overrides: Overrides) -> Draft:
 
 def derive(context: Context, ref: str, steps: list[Step]) -> Draft:
     source = resolve(context.db, "dataset", ref)
-    table = open_dataset(context, source)
+    table = (
+        View(open_link(context, source), _limits(context))
+        if is_linked(source)
+        else open_dataset(context, source)
+    )
     reports, warnings = [], []
     for number, step in enumerate(steps, 1):
         label, recorded = f"Step {number} ({step.op})", step.model_dump()
+        n_rows = len(table)
         try:
             other = None
             if isinstance(step, Join | Append):
                 dataset = resolve(context.db, "dataset", step.dataset)
                 other, recorded["dataset"] = open_dataset(context, dataset), dataset.id
-            outcome = _apply(step, table, other, _limits(context))
+            if isinstance(table, View):
+                table, outcome = table.apply(step)
+            else:
+                outcome = _apply(step, table, other, _limits(context))
+                table = outcome.table
         except OlserveError as error:
             error.message = f"{label}: {error.message}"
             raise
         warnings += [Notice(warning.code, f"{label}: {warning.message}") for warning in outcome.warnings]
-        if len(table) and not len(outcome.table):
+        if n_rows and not len(table):
             warnings.append(Notice("no_rows", f"{label}: No rows are left."))
         reports.append(
             StepReport(
                 **recorded,
-                n_rows_in=len(table),
-                n_rows_out=len(outcome.table),
+                n_rows_in=n_rows,
+                n_rows_out=len(table),
                 n_dropped=outcome.n_dropped,
                 n_missing=outcome.n_missing,
                 n_unmatched_left=outcome.n_unmatched_left,
@@ -65,7 +76,8 @@ def derive(context: Context, ref: str, steps: list[Step]) -> Draft:
                 n_repeated=outcome.n_repeated,
             )
         )
-        table = outcome.table
+    if isinstance(table, View):
+        table = table.stored(warnings)
     return dataset_draft(context, table, warnings, source, reports)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import msgspec
 import pyarrow as pa
 
 from olserve.context import Context
@@ -25,9 +26,14 @@ from olserve.storage.catalog import Draft
 from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
 from olserve.storage.resources import Reference, Resource
 from olserve_core.errors import Notice
+from olserve_core.partitions import needs_sample
 
 _CELLS_PER_PART = 1_000_000
 _OPEN_DATASETS = 16
+
+
+class _Place(msgspec.Struct):
+    link: dict[str, object] | None = None
 
 
 def dataset_draft(
@@ -52,7 +58,13 @@ def dataset_draft(
 
 def open_dataset(context: Context, dataset: Resource) -> pa.Table:
     """The dataset's columns, mapped from the local cache, in the form that `arrays.py` describes."""
+    if is_linked(dataset):
+        raise needs_sample("This")
     return context.shared(_OpenTables).open(dataset)
+
+
+def is_linked(dataset: Resource) -> bool:
+    return msgspec.json.decode(dataset.result, type=_Place).link is not None
 
 
 def tidy_cache(context: Context) -> None:

@@ -4,14 +4,16 @@ import pyarrow as pa
 
 import olserve_core
 from olserve.context import Context
-from olserve.datasets.store import dataset_draft, open_dataset
+from olserve.datasets.store import dataset_draft, is_linked, open_dataset
 from olserve.evaluations.schemas import EvaluationRequest, EvaluationResult, ScoreRequest, ScoreResult
 from olserve.jobs.definition import Admission, Job
+from olserve.links.store import open_data
 from olserve.models.store import open_model
 from olserve.storage.catalog import Creation, Draft
 from olserve.storage.resources import Reference, Resource, resolve
 from olserve_core.cost import row_seconds
 from olserve_core.errors import Notice
+from olserve_core.evaluation.partitioned import evaluate_partitions
 from olserve_core.prediction import scoring
 from olserve_core.prediction.results import Options, none_priced
 from olserve_core.progress import Progress, portion
@@ -26,8 +28,10 @@ def _named(context: Context, request: EvaluationRequest | ScoreRequest) -> tuple
 
 def admit(context: Context, request: EvaluationRequest | ScoreRequest) -> Admission:
     model, dataset = _named(context, request)
-    n_rows, layout = open_dataset(context, dataset).num_rows, open_model(context, model).layout
-    small = n_rows * row_seconds(layout) < _SMALL_SECONDS
+    small = False
+    if isinstance(request, ScoreRequest) or not is_linked(dataset):
+        n_rows, layout = open_dataset(context, dataset).num_rows, open_model(context, model).layout
+        small = n_rows * row_seconds(layout) < _SMALL_SECONDS
     return Admission(
         request.model_copy(update={"model": model.id, "dataset": dataset.id}), [model.id, dataset.id], small
     )
@@ -36,9 +40,8 @@ def admit(context: Context, request: EvaluationRequest | ScoreRequest) -> Admiss
 def evaluate(context: Context, request: EvaluationRequest, progress: Progress) -> Draft:
     model, dataset = _named(context, request)
     options = request.model_dump(include={"where", "by", "interval", "level", "unknown"})
-    found = olserve_core.evaluate(
-        open_model(context, model), open_dataset(context, dataset), progress=progress, **options
-    )
+    work = evaluate_partitions if is_linked(dataset) else olserve_core.evaluate
+    found = work(open_model(context, model), open_data(context, dataset), progress=progress, **options)
     return Draft(EvaluationResult(model=Reference.to(model), dataset=Reference.to(dataset), **vars(found)))
 
 

@@ -1,15 +1,20 @@
-from fastapi import Request, Response
+from typing import Annotated, Literal
+
+from fastapi import Query, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from olserve.feature import Feature
 from olserve.models import service
 from olserve.models.schemas import FitRequest, ModelResult
-from olserve.models.store import DOCUMENT
+from olserve.models.store import DOCUMENT, open_model
 from olserve.storage.parts import read_part
 from olserve.storage.resources import resolve
 from olserve.web.jobs import Submit, add_job_routes, submit_options
 from olserve.web.resources import IdempotencyKey, create
 from olserve.web.routing import AppContext, Name, Ref, api_router, json_reply
 from olserve.web.uploads import spooled
+from olserve_core.errors import InputError
+from olserve_core.sql import DialectName, to_sql
 from olserve_core.warmup import warm_up_models, warm_up_solving
 
 router = api_router("models")
@@ -26,6 +31,7 @@ _DOCUMENT = {
     },
 }
 _DOCUMENT_BODY = {"content": {"application/json": {"schema": _DOCUMENT}}}
+_SQL: dict = {"text/plain": {"schema": {"type": "string"}}}
 
 
 @router.post("/v1/models", **submit_options(Model))
@@ -34,10 +40,29 @@ async def create_model(submit: Submit, body: FitRequest) -> Response:
     return await submit(service.FIT, body)
 
 
-@router.get("/v1/models/{ref}/export", responses={200: _DOCUMENT_BODY})
-def export_model(context: AppContext, ref: Ref) -> Response:
-    """The model as versioned JSON. It holds no rows, but a one-row level's statistics reveal that row."""
-    return json_reply(read_part(context.db, resolve(context.db, "model", ref), DOCUMENT))
+@router.get("/v1/models/{ref}/export", responses={200: {"content": _DOCUMENT_BODY["content"] | _SQL}})
+def export_model(
+    context: AppContext,
+    ref: Ref,
+    format: Literal["json", "sql"] = "json",
+    dialect: Annotated[DialectName | None, Query(description="For `sql`.")] = None,
+    table: Annotated[
+        str | None, Query(max_length=500, description="For `sql`: `listings` by default.")
+    ] = None,
+) -> Response:
+    """The model as versioned JSON. It holds no rows, but a one-row level's statistics reveal that row.
+
+    With `format=sql`, it is one SELECT of a table's rows with `value` added.
+    """
+    model = resolve(context.db, "model", ref)
+    if (format == "sql") != (dialect is not None) or (table is not None and dialect is None):
+        message = "format=sql needs a dialect: postgres, duckdb or sqlite. JSON takes no dialect or table."
+        raise InputError("invalid_request", message)
+    if dialect is None:
+        return json_reply(read_part(context.db, model, DOCUMENT))
+    return PlainTextResponse(
+        to_sql(open_model(context, model), dialect, "listings" if table is None else table)
+    )
 
 
 @router.post(

@@ -2,8 +2,9 @@
 
 import olserve_core
 from olserve.context import Context
-from olserve.datasets.store import open_dataset
+from olserve.datasets.store import is_linked, open_dataset
 from olserve.jobs.definition import Admission, Job
+from olserve.links.store import open_data
 from olserve.models.store import model_draft
 from olserve.selections.schemas import SelectionRequest, SelectionResult
 from olserve.storage.catalog import Creation
@@ -15,7 +16,8 @@ from olserve_core.recipe import Recipe, recipe_of
 
 def admit(context: Context, request: SelectionRequest) -> Admission:
     dataset = resolve(context.db, "dataset", request.dataset)
-    small = is_quick_selection(_recipe(request), request.strategy(), open_dataset(context, dataset))
+    recipe, strategy = _recipe(request), request.strategy()
+    small = not is_linked(dataset) and is_quick_selection(recipe, strategy, open_dataset(context, dataset))
     return Admission(request.model_copy(update={"dataset": dataset.id}), [dataset.id], small)
 
 
@@ -23,7 +25,7 @@ def select(context: Context, request: SelectionRequest, progress: Progress) -> C
     dataset = resolve(context.db, "dataset", request.dataset)
     options = vars(request.strategy()) | request.recipe_options()
     selection = olserve_core.select(
-        request.formula, open_dataset(context, dataset), progress=progress, **options
+        request.formula, open_data(context, dataset), progress=progress, **options
     )
 
     def result(model: Resource) -> SelectionResult:

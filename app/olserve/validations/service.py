@@ -1,7 +1,10 @@
 """Validations, comparisons and simulations: from a request to a study, and back."""
 
+from collections.abc import Callable
+
 from olserve.context import Context
-from olserve.datasets.store import open_dataset
+from olserve.datasets.store import is_linked, open_dataset
+from olserve.links.store import open_link
 from olserve.models.store import open_model, training_data, training_dataset
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import Reference, Resource, resolve
@@ -19,7 +22,9 @@ from olserve.validations.schemas import (
 )
 from olserve.validations.steps import Steps
 from olserve_core.errors import InputError, listing
+from olserve_core.progress import Progress
 from olserve_core.validation.comparing import Comparison, ComparisonStudy, NewDataStudy
+from olserve_core.validation.partitioned import require_streamable, validate_partitions
 from olserve_core.validation.simulating import Simulation, SimulationStudy
 from olserve_core.validation.study import Study
 from olserve_core.validation.validating import Validation, ValidationStudy
@@ -37,6 +42,18 @@ def _pin_model(context: Context, request: ValidationRequest | SimulationRequest)
 def _validation(context: Context, request: ValidationRequest) -> ValidationStudy:
     scheme, model = request.scheme(), _model(context, request.model)
     return ValidationStudy(open_model(context, model), training_data(context, model), scheme, request.by)
+
+
+def _linked_validation(
+    context: Context, request: ValidationRequest
+) -> Callable[[Progress], Validation] | None:
+    scheme, model = request.scheme(), _model(context, request.model)
+    if not is_linked(dataset := training_dataset(context, model)):
+        return None
+    require_streamable(scheme)
+    return lambda progress: validate_partitions(
+        open_model(context, model), open_link(context, dataset), scheme, request.by, progress
+    )
 
 
 def _validated(context: Context, request: ValidationRequest, found: Validation) -> Draft:
@@ -107,6 +124,6 @@ def _simulated(context: Context, request: SimulationRequest, found: Simulation) 
     return Draft(SimulationResult(model=model, formula=request.formula, seed=request.seed, **vars(found)))
 
 
-VALIDATE = Steps(_pin_model, _validation, _validated).job("validation", ValidationRequest)
+VALIDATE = Steps(_pin_model, _validation, _validated, _linked_validation).job("validation", ValidationRequest)
 COMPARE = Steps(_pin_comparison, _comparison, _compared).job("comparison", ComparisonRequest)
 SIMULATE = Steps(_pin_model, _simulation, _simulated).job("simulation", SimulationRequest)

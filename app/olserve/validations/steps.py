@@ -22,6 +22,8 @@ class Steps[R: StudyRequest, T]:
     """Replaces a request's references by ids, and returns those."""
     make: Callable[[Context, R], Study[T]]
     present: Callable[[Context, R, T], Draft]
+    linked: Callable[[Context, R], Callable[[Progress], T] | None] = lambda context, request: None
+    """The work on a linked dataset, if that is what this is. It is one task, which spreads its own passes."""
 
     def job(self, kind: str, request: type[R]) -> Job[R]:
         return Job(kind, request, self.admit, FanOut(self.count_chunks, self.run_chunk, self.combine))
@@ -29,10 +31,14 @@ class Steps[R: StudyRequest, T]:
     def admit(self, context: Context, request: R) -> Admission:
         pinned = request.model_copy()
         uses = self.pin(context, pinned)
+        if self.linked(context, pinned):
+            return Admission(pinned, uses, small=False)
         return Admission(pinned, uses, self._study(context, pinned).plan.seconds < _SMALL_SECONDS)
 
     def count_chunks(self, context: Context, request: R, progress: Progress) -> int:
         """A study that is not worth spreading has none, and `combine` does all of it."""
+        if self.linked(context, request):
+            return 0
         plan = self._study(context, request).plan
         return plan.n_chunks if plan.is_spread else 0
 
@@ -44,6 +50,8 @@ class Steps[R: StudyRequest, T]:
     def combine(
         self, context: Context, request: R, n_chunks: int, chunks: Sequence[bytes], progress: Progress
     ) -> Draft:
+        if work := self.linked(context, request):
+            return self.present(context, request, work(progress))
         study = self._study(context, request)
         if not n_chunks:
             return self.present(context, request, run(study, progress))

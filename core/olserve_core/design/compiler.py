@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal as OneOf
 
 import numpy as np
+import pyarrow as pa
 
 from olserve_core.design.blueprint import Input, Learned
 from olserve_core.design.equivalents import advice_for
@@ -14,7 +16,7 @@ from olserve_core.design.source import Source, numbers_among
 from olserve_core.design.text import answer
 from olserve_core.formula import Call, Chain, Literal, Name, Node
 from olserve_core.spellings import ColumnType
-from olserve_core.table import spread_over, texts_in
+from olserve_core.table import Column, spread_over, texts_in
 
 type Contrasts = OneOf["treatment", "poly", "sum", "helmert"]
 
@@ -68,6 +70,13 @@ class Compiler(Builder):
         self.rows = np.arange(0) if rows is None else rows
         self._language, self._known, self._source = language, known, source
         self._compiled: dict[str, Value | Basis] = {}
+
+    def on(self, source: Source, rows: np.ndarray) -> Compiler:
+        """For computing, on other rows, the steps that are compiled already."""
+        other = copy(self)
+        other._source = source
+        other.rows = rows
+        return other
 
     def variable(self, node: Node) -> Value | Basis:
         if node.text not in self._compiled:
@@ -149,6 +158,10 @@ class Compiler(Builder):
             raise node.error("no_rows", f"{node.text} has no values to learn from.")
         return values if finite.all() else values[:, finite]
 
+    def distinct(self, node: Node, step: int) -> np.ndarray:
+        """The finite values of a step, in order. Adding 0 turns -0 into 0, which hashing would tell apart."""
+        return np.sort(pa.array(self.sample(node, step)[0] + 0.0).unique())
+
     def counts(self, value: Value) -> np.ndarray:
         """How many of the rows have each level."""
         codes = np.fmin(self.compute(value.step)[0], len(value.levels)).astype(np.intp)
@@ -157,6 +170,12 @@ class Compiler(Builder):
     def cells(self, node: Name, most: int) -> Counter[str]:
         """How often each text occurs, in at `most` so many rows. The model learns no levels from this."""
         return texts_in(self._data().table[node.name].take(spread_over(self.rows, most)))
+
+    def level_counts(self, name: str) -> tuple[Column, np.ndarray]:
+        """A text column, and how many of the rows have each of its levels."""
+        column = self._data().table[name]
+        codes = column.values if len(self.rows) == len(column.values) else column.values[self.rows]
+        return column, np.bincount(codes + 1, minlength=len(column.levels) + 1)[1:]
 
     def _data(self) -> Source:
         if self._source is None:
@@ -189,9 +208,7 @@ class Compiler(Builder):
     def _column(self, node: Name) -> Value:
         known = self.input(node)
         if known.type == "text" and known.levels is None:
-            column = self._data().table[node.name]
-            codes = column.values if len(self.rows) == len(column.values) else column.values[self.rows]
-            counts = np.bincount(codes + 1, minlength=len(column.levels) + 1)[1:]
+            column, counts = self.level_counts(node.name)
             seen = column.in_declared_order(np.flatnonzero(counts))
             levels = tuple(map(column.levels.__getitem__, seen.tolist()))
             shares = tuple((counts[seen] / counts[seen].sum()).round(6).tolist())

@@ -25,12 +25,11 @@ class Expressions:
     learned: Learned
 
     @classmethod
-    def of(cls, nodes: Sequence[Node], known: Learned, table: Table | None = None) -> Expressions:
-        """What is not `known` is learned from all the rows of the table."""
-        if table is None:
-            compiler = Compiler(LANGUAGE, known)
-        else:
-            compiler = Compiler(LANGUAGE, known, Source(table), np.arange(table.n_rows))
+    def of(cls, nodes: Sequence[Node], known: Learned) -> Expressions:
+        return cls.compiled(nodes, Compiler(LANGUAGE, known))
+
+    @classmethod
+    def compiled(cls, nodes: Sequence[Node], compiler: Compiler) -> Expressions:
         steps = [compiler.number(node) for node in nodes]
         program = compiler.build(steps)
         return cls(tuple(nodes), program, program.locate(steps), compiler.learned)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
-import pyarrow as pa
 
 from olserve_core.design.arguments import constant_of, flag, function, members, quoted, whole
 from olserve_core.design.compiler import Compiler, Value
@@ -81,10 +80,7 @@ def as_factor(compiler: Compiler, call: Call, x: Node) -> Value:
     value = compiler.value(x)
     if value.type == "text":
         return value
-    # Adding 0 turns -0 into 0, which hashing would tell apart.
-    distinct = compiler.learn_numbers(
-        call, lambda: np.sort(pa.array(compiler.sample(x, value.step)[0] + 0.0).unique())
-    )
+    distinct = compiler.learn_numbers(call, lambda: compiler.distinct(x, value.step))
     if value.type == "number" and (distinct % 1 == 0).all() and np.abs(distinct).max() < 1e16:
         labels = tuple(map(str, distinct.astype(np.int64).tolist()))  # the same, and quick for a million ids
     else:
@@ -234,7 +230,7 @@ def _crossed(compiler: Compiler, call: Call, fast: Value, slow: Value, separator
     """A level for each pair that occurs. The stride leaves room for the unseen level of `fast`."""
     stride = len(fast.levels) + 1
     pair = compiler.emit(Op.ADD, fast.step, compiler.emit(Op.MULTIPLY, slow.step, compiler.constant(stride)))
-    seen = compiler.learn_numbers(call, lambda: np.unique(compiler.sample(call, pair)))
+    seen = compiler.learn_numbers(call, lambda: compiler.distinct(call, pair))
     labels = tuple(
         f"{fast.levels[code % stride]}{separator}{slow.levels[code // stride]}"
         for code in seen.astype(np.int64).tolist()

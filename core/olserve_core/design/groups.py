@@ -21,8 +21,12 @@ def group_codes(design: Design, column: str) -> np.ndarray:
 def missing_group_warnings(table: Table, rows: np.ndarray, columns: Iterable[str | None]) -> Iterator[Notice]:
     for name in dict.fromkeys(filter(None, columns)):
         if n_missing := int(table[name].missing()[rows].sum()):
-            message = f"'{name}' is missing in {n_missing:,} rows, and each of them is a cluster of its own."
-            yield Notice("missing_clusters", message)
+            yield missing_group_notice(name, n_missing)
+
+
+def missing_group_notice(name: str, n_missing: int) -> Notice:
+    message = f"'{name}' is missing in {n_missing:,} rows, and each of them is a cluster of its own."
+    return Notice("missing_clusters", message)
 
 
 def codes_in(given: Column, rows: np.ndarray) -> np.ndarray:

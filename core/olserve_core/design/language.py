@@ -50,12 +50,12 @@ def evaluate(expression: str | Node, data: Data, known: Learned | None = None) -
     return Column("text", np.where(codes < len(levels), codes, -1).astype(np.int32), levels, reading)
 
 
-def evaluate_condition(where: str, data: Data) -> Column:
+def evaluate_condition(where: str, data: Data, known: Learned | None = None) -> Column:
     try:
         node = parse_expression(where)
         if is_vector(node) and not node.columns:
             raise node.error("wrong_type", _BY_NUMBER)
-        condition = _dropping_suspects(node, as_table(data))
+        condition = _dropping_suspects(node, as_table(data), known)
     except InputError as error:
         error.message = f"In where: {error.message}"
         raise
@@ -65,7 +65,7 @@ def evaluate_condition(where: str, data: Data) -> Column:
     return condition
 
 
-def _dropping_suspects(node: Node, table: Table) -> Column:
+def _dropping_suspects(node: Node, table: Table, known: Learned | None) -> Column:
     """A condition may read a column that has a suspect code, if it leaves out the rows with that code."""
 
     def trusted(name: str) -> Column:
@@ -74,16 +74,16 @@ def _dropping_suspects(node: Node, table: Table) -> Column:
             return column
         return replace(column, reading=replace(column.reading, refusal=None))
 
-    condition = evaluate(node, Table(table.names, table.n_rows, trusted))
+    condition = evaluate(node, Table(table.names, table.n_rows, trusted), known)
     for name in filter(table.__contains__, node.columns):
         if table[name].reading.refusal and (refusal := table[name].refusal_for(condition.values == 1)):
             raise node.error("mixed_column", refusal)
     return condition
 
 
-def evaluate_weights(weights: str, table: Table) -> Column:
+def evaluate_weights(weights: str, table: Table, known: Learned | None = None) -> Column:
     """The column of that name or, if there is none, the value of that expression."""
-    column = table[weights] if weights in table else _computed_weights(weights, table)
+    column = table[weights] if weights in table else _computed_weights(weights, table, known)
     if column.reading.refusal or column.type not in ("number", "boolean"):
         raise InputError(
             "invalid_weights", column.reading.refusal or f"The weights '{weights}' must be numbers."
@@ -91,7 +91,7 @@ def evaluate_weights(weights: str, table: Table) -> Column:
     return column
 
 
-def _computed_weights(weights: str, table: Table) -> Column:
+def _computed_weights(weights: str, table: Table, known: Learned | None) -> Column:
     """A weight that is undefined though its columns are given is infinite, so as not to pass for missing."""
     try:
         node = parse_expression(weights)
@@ -99,7 +99,7 @@ def _computed_weights(weights: str, table: Table) -> Column:
         hint = did_you_mean(weights, table.names) or f" As an expression: {error.message}"
         raise InputError("unknown_column", f"There is no column '{weights[:200]}'.{hint}") from None
     try:
-        column = evaluate(node, table)
+        column = evaluate(node, table, known)
     except InputError as error:
         error.message = f"In weights: {error.message}"
         raise

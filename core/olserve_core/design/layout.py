@@ -167,6 +167,13 @@ def probes_of(compiler: Compiler, node: Node) -> tuple[int, ...]:
     return (value.probes or value.steps) if isinstance(value, Basis) else (value.step,)
 
 
+def factor_of(value: Value | Basis) -> Value | None:
+    """A variable as a factor, if a term codes it as one."""
+    if isinstance(value, Basis) or value.type in ("number", "date"):
+        return None
+    return Value("text", value.step, value.levels or BOOLEAN_LEVELS)
+
+
 def lay_out(
     compiler: Compiler, formula: Formula, with_response: bool = True, pinned: Mapping[str, int] | None = None
 ) -> Layout:
@@ -285,9 +292,8 @@ def _variable(compiler: Compiler, node: Node) -> Variable:
         return Variable(
             node, value.steps, probes, names=value.names, penalties=value.penalties, axes=value.axes
         )
-    if value.type in ("number", "date"):
+    if (factor := factor_of(value)) is None:
         return Variable(node, probes, probes)
-    factor = Value("text", value.step, value.levels or BOOLEAN_LEVELS)
     levels = compiler.learn_levels(
         node.text, lambda: compress(factor.levels, compiler.counts(factor).tolist())
     )

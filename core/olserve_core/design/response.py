@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import and_
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from olserve_core.design.bases import recurrence
 from olserve_core.design.blueprint import Learned
 from olserve_core.design.expressions import Expressions
 from olserve_core.formula import Call, Chain, Name, Node
+from olserve_core.progress import Progress
 from olserve_core.table import Table
 
 _NODES = 12
@@ -108,6 +110,14 @@ class ResidualLaw:
         spare = (0, _NODES - len(nodes))
         return cls(np.pad(nodes, spare, mode="edge"), np.pad(vectors[0] ** 2, spare))
 
+    def merged(self, other: ResidualLaw) -> ResidualLaw:
+        """Each has its own rows' moments, so the points of both have those of all. Weights keep their sum."""
+        weights = np.append(self.weights, other.weights)
+        return ResidualLaw.of(np.append(self.nodes, other.nodes), weights).scaled(weights.sum())
+
+    def scaled(self, total: float) -> ResidualLaw:
+        return ResidualLaw(self.nodes, self.weights * (total / self.weights.sum()))
+
 
 def inverse_of(layout: Layout) -> Inverse:
     """The inverse that the response's form allows. It has no column if there is none."""
@@ -143,11 +153,15 @@ def proven_inverse(design: Design) -> Inverse:
     inverse = inverse_of(design.layout)
     if inverse.column is None or not inverse.bounded:
         return inverse
-    actual = design.source.table[inverse.column].values[design.rows]
+    return inverse if design.over_parts(_is_undone, and_) else Inverse()
+
+
+def _is_undone(part: Design, progress: Progress) -> bool:
+    inverse = inverse_of(part.layout)
+    actual = part.source.table[inverse.column or ""].values[part.rows]
     with np.errstate(all="ignore"):
-        undone = inverse.for_rows(design)(design.response())
-        holds = np.allclose(undone, actual, rtol=1e-6, atol=1e-9 * np.abs(actual).max())
-    return inverse if holds else Inverse()
+        undone = inverse.for_rows(part)(part.response())
+        return np.allclose(undone, actual, rtol=1e-6, atol=1e-9 * np.abs(actual).max())
 
 
 def _split_ratio(node: Node) -> tuple[Chain, list[Node]] | None:

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
 
 import numpy as np
 
 from olserve_core.design.blocks import Block, gather
+from olserve_core.design.blueprint import Learned
 from olserve_core.design.compiler import Compiler
 from olserve_core.design.language import LANGUAGE
 from olserve_core.design.layout import Layout, lay_out
 from olserve_core.design.source import Bound, Source
+from olserve_core.errors import Notice
 from olserve_core.formula import Formula, Term
 from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress, silent
@@ -24,6 +28,9 @@ class Design:
 
     Subtracting a shift from the columns changes only the intercept, and saves the digits that a large mean
     would take. `shift` does so for every dense column. `exact_shift` does so only where nothing is rounded.
+
+    What asks only for the layout, the length and the members down to `in_memory` also works on rows that lie
+    in partitions, which are never all at hand.
     """
 
     layout: Layout
@@ -51,6 +58,54 @@ class Design:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def over_parts[T](
+        self,
+        work: Callable[[Design, Progress], T],
+        merge: Callable[[T, T], T] = add,
+        progress: Progress = silent,
+    ) -> T:
+        """Map and merge. In memory there is one part. `work` is a module's function, or a partial of one."""
+        return work(self, progress)
+
+    def compiler(self) -> Compiler:
+        """One that learns afresh, from all the rows of the table."""
+        table = self.source.table
+        return Compiler(LANGUAGE, Learned(), Source(table), np.arange(table.n_rows))
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """Of how its terms were learned."""
+        return ()
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def log_weights(self) -> float:
+        """Their sum, which a likelihood needs."""
+        return 0.0 if self.weights is None else float(np.log(self.weights).sum())
+
+    def n_missing(self, column: str) -> int:
+        """How many of its rows have no value there."""
+        return self.over_parts(partial(_n_missing, column))
+
+    def glimpse(self) -> Design:
+        """Rows from all over it that are at hand without a pass."""
+        return self
+
+    @property
+    def fits_in_memory(self) -> bool:
+        return True
+
+    def sampled(self) -> Design:
+        """Itself in memory, or else as many rows as fit there, drawn at random."""
+        return self
+
+    def in_memory(self, purpose: str) -> Design:
+        """All its rows at once. If they do not fit, the `purpose` is refused."""
+        return self
 
     def root_weights(self, counts: np.ndarray | None = None) -> np.ndarray | None:
         """What each row is multiplied by in a least-squares sum, if it is taken `counts` times."""
@@ -152,3 +207,7 @@ class Design:
     def offsets(self) -> np.ndarray | float:
         offset = self.layout.offset
         return 0.0 if offset is None else self.bound.compute(self.rows, np.array([offset]))[0]
+
+
+def _n_missing(column: str, part: Design, progress: Progress) -> int:
+    return int(part.source.table[column].missing()[part.rows].sum())

@@ -1,7 +1,7 @@
 """The first pass over the rows: which are complete, and what each input column looks like."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -16,10 +16,42 @@ from olserve_core.parallel import map_spans
 from olserve_core.progress import Progress
 
 
+class Spread(NamedTuple):
+    """A column over `n_rows`. The rest is of its `n` values in complete rows: `squares` about their mean."""
+
+    n_rows: int
+    n_missing: float
+    n: float
+    mean: float
+    squares: float
+    low: float
+    high: float
+
+    def merged(self, other: Spread) -> Spread:
+        n = self.n + other.n
+        gap = other.mean - self.mean
+        share = other.n / n if n else 0
+        return Spread(
+            self.n_rows + other.n_rows,
+            self.n_missing + other.n_missing,
+            n,
+            self.mean + gap * share if self.n else other.mean,
+            self.squares + other.squares + gap * gap * self.n * share,
+            min(self.low, other.low),
+            max(self.high, other.high),
+        )
+
+    def describe(self, known: Input) -> Input:
+        facts: dict[str, Any] = vars(known) | {"missing_share": self.n_missing / max(self.n_rows, 1)}
+        if known.type != "text" and self.n:
+            facts.update(low=self.low, high=self.high, mean=self.mean, sd=(self.squares / self.n) ** 0.5)
+        return Input(**facts)
+
+
 def scan(
     compiler: Compiler, source: Source, probes: list[int], rows: np.ndarray, progress: Progress
-) -> np.ndarray:
-    """Which rows have every probe finite. The compiler's inputs learn their ranges and moments from those."""
+) -> tuple[np.ndarray, dict[str, Spread]]:
+    """Which rows have every probe finite, and the spread of each input column."""
     program, inputs = compiler.build(probes), compiler.learned.inputs
     bound, checked, n_feeds = source.bind(program, inputs), program.locate(probes), len(program.feeds)
     complete = np.empty(len(rows), bool)
@@ -33,15 +65,14 @@ def scan(
         return extremes, sums
 
     extremes, sums = zip(*map_spans(work, len(rows), program.width, progress))
+    spreads = {}
     for feed, centre, (low, negated_high), (n_missing, n, total, squares) in zip(
         program.feeds, centres.tolist(), np.min(extremes, axis=0).tolist(), np.sum(sums, axis=0).tolist()
     ):
-        facts = vars(inputs[feed.column]) | {"missing_share": n_missing / max(len(rows), 1)}
-        if facts["type"] != "text" and n:
-            sd = max(squares / n - (total / n) ** 2, 0) ** 0.5
-            facts.update(low=low, high=-negated_high, mean=centre + total / n, sd=sd)
-        inputs[feed.column] = Input(**facts)
-    return complete
+        offset = total / n if n else 0
+        squares = max(squares - total * offset, 0)
+        spreads[feed.column] = Spread(len(rows), n_missing, n, centre + offset, squares, low, -negated_high)
+    return complete, spreads
 
 
 @kernel()

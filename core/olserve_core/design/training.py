@@ -11,13 +11,16 @@ from olserve_core.design.factors import leaves_values_out
 from olserve_core.design.language import LANGUAGE, evaluate_condition, evaluate_weights
 from olserve_core.design.layout import check_bases, lay_out, probes_of
 from olserve_core.design.rows import Design
-from olserve_core.design.scan import scan
+from olserve_core.design.scan import Spread, scan
 from olserve_core.design.source import Source
 from olserve_core.errors import InputError, listing, row_numbers
 from olserve_core.formula import Formula, Node, names_in, parse_formula
 from olserve_core.limits import MAX_MAGNITUDE
 from olserve_core.progress import Progress, silent
 from olserve_core.table import Data, Table, as_table
+
+type Probes = dict[Node, tuple[int, ...]]
+"""For each variable, the steps that are finite exactly when it is."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,19 @@ def prepare(
     `known` from an earlier call on the same table is not learned again.
     """
     table = as_table(data)
+    formula = checked_formula(formula, table, weights, group)
+    source, offered = Source(table), rows_where(where, table)
+    compiler = Compiler(LANGUAGE, known or Learned(), source, offered)
+    probes = probes_for(compiler, formula)
+    given = None if weights is None else evaluate_weights(weights, table).values
+    rows, dropped, spreads = complete_rows(compiler, source, probes, weights, given, progress)
+    dropped = conclude(compiler, len(rows), dropped, spreads)
+    compiler.rows = rows
+    layout = lay_out(compiler, formula)
+    return Design.of(layout, source, rows, None if given is None else given[rows], offered), dropped
+
+
+def checked_formula(formula: str | Formula, table: Table, weights: str | None, group: str | None) -> Formula:
     if isinstance(formula, str):
         formula = parse_formula(formula, table.names, (weights, group, *table.index))
     if not (formula.intercept or formula.terms):
@@ -50,30 +66,49 @@ def prepare(
     check_bases(formula)
     if group is not None:
         table.require(group)
-    source, offered = Source(table), rows_where(where, table)
-    compiler = Compiler(LANGUAGE, known or Learned(), source, offered)
+    return formula
+
+
+def probes_for(compiler: Compiler, formula: Formula) -> Probes:
     compiler.number(formula.response)
-    probes = {node: probes_of(compiler, node) for node in (formula.response, *formula.variables)}
+    return {node: probes_of(compiler, node) for node in (formula.response, *formula.variables)}
+
+
+def complete_rows(
+    compiler: Compiler,
+    source: Source,
+    probes: Probes,
+    weights: str | None,
+    given: np.ndarray | None,
+    progress: Progress = silent,
+) -> tuple[np.ndarray, Dropped, dict[str, Spread]]:
+    """Those of the compiler's rows that are complete and have some weight. `given` has every row's."""
     rows, by_column, n_dropped = compiler.rows, {}, 0
-    given = None
-    if weights is not None:
-        given = _weights(table, weights, rows)
+    if weights is not None and given is not None:
+        _check_weights(weights, given, rows, source.table)
         by_column[weights] = n_dropped = int(np.isnan(given[rows]).sum())
         rows = rows[given[rows] > 0]
-    complete = scan(compiler, source, [step for steps in probes.values() for step in steps], rows, progress)
+    steps = [step for steps in probes.values() for step in steps]
+    complete, spreads = scan(compiler, source, steps, rows, progress)
     if not complete.all():
-        compiler.rows = rows[~complete]
-        by_column |= _blame(compiler, table, probes)
-        rows, n_dropped = rows[complete], n_dropped + len(compiler.rows)
-    dropped = Dropped(
-        n_dropped, dict(sorted(((c, n) for c, n in by_column.items() if n), key=lambda i: -i[1]))
-    )
-    if not len(rows):
-        causes = listing([f"'{column}' is missing in {n:,}" for column, n in dropped.by_column.items()])
+        incomplete = rows[~complete]
+        by_column |= _blame(compiler.on(source, incomplete), source.table, probes)
+        rows = rows[complete]
+        n_dropped += len(incomplete)
+    return rows, Dropped(n_dropped, by_column), spreads
+
+
+def conclude(compiler: Compiler, n_complete: int, dropped: Dropped, spreads: dict[str, Spread]) -> Dropped:
+    """Once all rows are seen, the compiler's inputs learn their spreads. The worst column is listed first."""
+    counts = sorted(dropped.by_column.items(), key=lambda item: -item[1])
+    by_column = {column: n for column, n in counts if n}
+    if not n_complete:
+        causes = listing([f"'{column}' is missing in {n:,}" for column, n in by_column.items()])
         raise InputError("no_rows", f"No row is left to fit: {causes or 'every weight is zero'}.")
-    compiler.rows = rows
-    layout = lay_out(compiler, formula)
-    return Design.of(layout, source, rows, None if given is None else given[rows], offered), dropped
+    inputs = compiler.learned.inputs
+    for name, spread in spreads.items():
+        inputs[name] = spread.describe(inputs[name])
+    return Dropped(dropped.n, by_column)
 
 
 def rows_where(where: str | None, table: Table) -> np.ndarray:
@@ -84,22 +119,23 @@ def rows_where(where: str | None, table: Table) -> np.ndarray:
         else np.flatnonzero(evaluate_condition(where, table).values == 1)
     )
     if not len(rows):
-        raise InputError(
-            "no_rows", "The dataset has no rows." if where is None else f"No row satisfies '{where}'."
-        )
+        raise none_kept(where)
     return rows
 
 
-def _weights(table: Table, weights: str, rows: np.ndarray) -> np.ndarray:
-    """The weight of every row of the table. Those of the `rows` are checked."""
-    values = evaluate_weights(weights, table).values
+def none_kept(where: str | None) -> InputError:
+    message = "The dataset has no rows." if where is None else f"No row satisfies '{where}'."
+    return InputError("no_rows", message)
+
+
+def _check_weights(weights: str, values: np.ndarray, rows: np.ndarray, table: Table) -> None:
     if (bad := ((values < 0) | (values > MAX_MAGNITUDE))[rows]).any():
-        message = f"The weights '{weights}' are negative, undefined or too large in {row_numbers(rows[bad])}."
+        named = row_numbers(table.places(rows[bad]))
+        message = f"The weights '{weights}' are negative, undefined or too large in {named}."
         raise InputError("invalid_weights", f"{message} Exclude such rows with where.")
-    return values
 
 
-def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]) -> dict[str, int]:
+def _blame(compiler: Compiler, table: Table, probes: Probes) -> dict[str, int]:
     """Count the compiler's unusable rows by missing column. One that none explains is an error."""
     rows, blamed, failed = compiler.rows, dict[str, np.ndarray](), {}
     for node, steps in probes.items():
@@ -116,7 +152,7 @@ def _blame(compiler: Compiler, table: Table, probes: dict[Node, tuple[int, ...]]
     explained = np.logical_or.reduce([np.zeros(len(rows), bool), *blamed.values()])
     for node, lost in failed.items():
         if (lost & ~explained).any():
-            _refuse(node, rows[lost & ~explained])
+            _refuse(node, table.places(rows[lost & ~explained]))
     return {name: int(mask.sum()) for name, mask in blamed.items()}
 
 

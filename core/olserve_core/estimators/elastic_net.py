@@ -26,8 +26,10 @@ from olserve_core.estimators.monotone import Monotone
 from olserve_core.formula import Role
 from olserve_core.kernels import REORDER, kernel
 from olserve_core.metrics import defined
-from olserve_core.moments import Moments, Root, Sample
+from olserve_core.moments import Moments, Root, Sample, Scope
 from olserve_core.parallel import in_threads
+from olserve_core.partitions import PartitionedDesign
+from olserve_core.partitions.keys import Folds
 from olserve_core.progress import Progress, portion, silent
 from olserve_core.recipe import Recipe
 
@@ -109,11 +111,13 @@ class ElasticNet(Estimator):
     def _folds(self, sample: Sample, progress: Progress) -> list[Moments]:
         """The moments of each fold. A row's copies, and a group's rows, stay together."""
         group = self.recipe.group
+        if isinstance(design := sample.design, PartitionedDesign):
+            if not design.fits_in_memory:
+                return self._hashed_folds(design, progress)
+            sample = Sample(Scope(design.sampled()))
         units = np.arange(len(sample.positions)) if group is None else group_codes(sample.design, group)
         n_units = int(units.max()) + 1
-        if n_units < 3:
-            message = "Choosing lambda needs three or more rows or groups. Give lambda as a number."
-            raise InputError("invalid_request", message)
+        _require_three(n_units)
         numbers = (np.random.default_rng(self.recipe.seed).permutation(n_units) % _N_FOLDS)[units]
 
         def moments_of(fold: int, _: Progress) -> Moments:
@@ -121,6 +125,18 @@ class ElasticNet(Estimator):
             return sample.scope.moments_of(positions, False, sample.counts[positions])
 
         return in_threads(moments_of, min(_N_FOLDS, n_units), progress)
+
+    def _hashed_folds(self, design: PartitionedDesign, progress: Progress) -> list[Moments]:
+        folds = Folds.even(_N_FOLDS, (self.recipe.seed,), self.recipe.group)
+        filled = [moments for moments in design.fold_moments(folds, progress) if moments.n]
+        _require_three(len(filled))
+        return filled
+
+
+def _require_three(n_units: int) -> None:
+    if n_units < 3:
+        message = "Choosing lambda needs three or more rows or groups. Give lambda as a number."
+        raise InputError("invalid_request", message)
 
 
 class _Problem:

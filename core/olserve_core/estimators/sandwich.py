@@ -10,14 +10,15 @@ import numpy as np
 from scipy import linalg, sparse
 
 from olserve_core.design import Design, Layout
-from olserve_core.design.groups import group_codes, missing_group_warnings
+from olserve_core.design.groups import missing_group_notice
 from olserve_core.errors import Notice, row_numbers
 from olserve_core.estimators.estimator import Fit, Terms
+from olserve_core.estimators.scores import ExactRows, Meat, Scoring, cluster_meat, row_meat
 from olserve_core.formula import Role
 from olserve_core.moments import Root, Solution
-from olserve_core.moments.coordinates import Coordinates, Products, squared_lengths
+from olserve_core.moments.coordinates import Products, squared_lengths
 from olserve_core.moments.precision import rounding_of
-from olserve_core.progress import Progress, portion
+from olserve_core.progress import Progress
 from olserve_core.recipe import Recipe
 
 _FEW_CLUSTERS = 20
@@ -49,24 +50,26 @@ class _Sandwich:
         if self._absorbed:
             self._first_axis = int(np.searchsorted(solution.kept, self._absorbed[-1].columns.stop))
             self._root = solution.root.along(solution.inverse[:, self._first_axis :])
-        self._coordinates = Coordinates(design, solution.moments, self._root)
         self._rounding = rounding_of(solution.moments, solution.root)
         self._warnings: list[Notice] = []
 
     def make(self, recipe: Recipe, progress: Progress) -> Fit:
         fit, design, kind = self._fit, self._design, recipe.covariance
-        residuals = design.residuals(fit.coefficients, fit.moments.shift)
-        scores = residuals if design.weights is None else residuals * design.weights
-        if kind in ("HC2", "HC3"):
-            slack = self._slack(kind, portion(progress, 0, 0.4))
-            scores = scores / (slack if kind == "HC3" else np.sqrt(slack))
-        progress = portion(progress, 0.4, 1)
+        scoring = Scoring(
+            fit.coefficients, fit.moments, self._root, self._solution.root, fit.sigma, self._rounding
+        )
         if kind == "cluster":
-            meat, n_clusters = self._cluster_meat(scores, recipe.clusters, progress)
+            found = cluster_meat(design, scoring, recipe.clusters, progress)
+            n_clusters = self._n_clusters(found, recipe.clusters)
+            n_free = len(design) - fit.edf + found.n_nested
+            meat = found.products.times(n_clusters / (n_clusters - 1) * (len(design) - 1) / n_free)
             fit = replace(fit, df=n_clusters - 1)
         else:
-            meat = self._coordinates.products(lambda block: self._coordinates.rows(block, scores), progress)
-            meat = meat.times(len(design) / fit.df_residual if kind == "HC1" else 1)
+            found = row_meat(design, scoring, kind, progress)
+            meat = found.products.times(len(design) / fit.df_residual if kind == "HC1" else 1)
+        if kind in ("HC2", "HC3") and len(exact := found.exact.rows):
+            reason = f"{kind} errors are undefined, because leverage is 1 in {row_numbers(exact)}."
+            raise _Undefined(Notice("leverage_one", f"{reason} Merge rare levels with pool(), or use HC1."))
         largest = max(meat.axes.diagonal().max(initial=0), meat.levels.diagonal().max(initial=0))
         if len(meat.axes) and largest <= (self._rounding * fit.sigma) ** 2:
             reason = f"The terms fit each cluster's mean exactly, so {kind} errors are undefined. Use HC1."
@@ -74,60 +77,21 @@ class _Sandwich:
         fit = replace(fit, covariance=self._covariance(meat, kind == "cluster" and len(recipe.clusters) == 2))
         if not self._absorbed:
             fit = replace(fit, wald_f=self._wald_f(meat, self._rounding * largest, fit.df))
-            fit = self._without_lone_rows(fit, residuals)
+            fit = self._without_lone_rows(fit, found.exact)
         return replace(fit, warnings=tuple(self._warnings))
 
-    def _slack(self, kind: str, progress: Progress) -> np.ndarray:
-        """1 less each row's hat value."""
-        design, solution = self._design, self._solution
-        coordinates = Coordinates(design, solution.moments, solution.root)
-        slack = 1 - coordinates.leverages(design.root_weights(), progress)
-        if (exact := slack <= self._rounding).any():
-            reason = (
-                f"{kind} errors are undefined, because leverage is 1 in {row_numbers(design.rows[exact])}."
-            )
-            raise _Undefined(Notice("leverage_one", f"{reason} Merge rare levels with pool(), or use HC1."))
-        return slack
-
-    def _cluster_meat(
-        self, scores: np.ndarray, names: tuple[str, ...], progress: Progress
-    ) -> tuple[Products, int]:
-        """Also gives the number of clusters. Two-way, that is the lesser, and the meat is M₁ + M₂ - M₁₂."""
-        design = self._design
-        codes = [self._cluster_codes(name) for name in names]
-        n_clusters = min(int(each.max()) + 1 for each in codes)
-        if n_clusters < _FEW_CLUSTERS:
+    def _n_clusters(self, meat: Meat, names: tuple[str, ...]) -> int:
+        """Two-way, that is the lesser."""
+        for name, n_clusters, n_missing in zip(names, meat.n_clusters, meat.n_missing):
+            if n_clusters == 1:
+                reason = f"'{name}' has one value, so clustered errors are undefined."
+                raise _Undefined(Notice("few_clusters", f"{reason} Use another group, or HC3."))
+            if n_missing:
+                self._warnings.append(missing_group_notice(name, n_missing))
+        if (n_clusters := min(meat.n_clusters)) < _FEW_CLUSTERS:
             reason = f"With only {n_clusters} clusters, clustered errors tend to be too small."
             self._warnings.append(Notice("few_clusters", reason))
-        parts = [self._coordinates.cluster_products(scores, each, progress) for each in codes]
-        if len(codes) == 2:
-            both = np.unique(codes[0] * (codes[1].max() + 1) + codes[1], return_inverse=True)[1]
-            parts.append(self._coordinates.cluster_products(scores, both, progress).times(-1))
-        meat = Products.total(parts)
-        n_free = len(design) - self._fit.edf + self._n_nested(codes)
-        return meat.times(n_clusters / (n_clusters - 1) * (len(design) - 1) / n_free), n_clusters
-
-    def _cluster_codes(self, name: str) -> np.ndarray:
-        design = self._design
-        codes = group_codes(design, name)
-        if not codes.any():
-            reason = f"'{name}' has one value, so clustered errors are undefined. Use another group, or HC3."
-            raise _Undefined(Notice("few_clusters", reason))
-        self._warnings += missing_group_warnings(design.source.table, design.rows, [name])
-        return codes
-
-    def _n_nested(self, codes: list[np.ndarray]) -> int:
-        """The absorbed levels that lie inside clusters, and so cost no degree of freedom, as in fixest."""
-        design, total = self._design, 0
-        for term in self._absorbed:
-            levels = design.codes_of(term.term.variables[0].text)
-            cluster_of = np.empty(len(term.columns), np.int64)
-            for each in codes:
-                cluster_of[levels] = each
-                if np.array_equal(cluster_of[levels], each):
-                    total += len(term.columns) - 1
-                    break
-        return total
+        return n_clusters
 
     def _covariance(self, meat: Products, is_two_way: bool) -> Root:
         positive, negative = self._by_sign(meat.axes) if is_two_way else (meat.axes, meat.axes[:, :0])
@@ -203,21 +167,14 @@ class _Sandwich:
         by_constant = (constant @ effects) ** 2 / (constant @ constant)
         return float(effects @ effects - by_constant * self._design.layout.formula.intercept)
 
-    def _without_lone_rows(self, fit: Fit, residuals: np.ndarray) -> Fit:
+    def _without_lone_rows(self, fit: Fit, lone: ExactRows) -> Fit:
         """A row of leverage 1 has no residual, so its variance would count as 0 in all that rests on it."""
-        design, root, covariance = self._design, self._root, fit.covariance_root
-        scale = design.root_weights()
-        fitted_exactly = np.flatnonzero(
-            np.abs(residuals if scale is None else residuals * scale) < 1e-6 * fit.sigma
-        )
-        if not len(fitted_exactly):
+        if not len(lone.rows):
             return fit
-        hats = Coordinates(design.take(fitted_exactly), fit.moments, root).leverages(
-            None if scale is None else scale[fitted_exactly]
-        )
-        if not len(lone := fitted_exactly[hats >= 1 - self._rounding]):
-            return fit
-        on_axes, *on_levels = self._coordinates.rows(lone, scale)
+        root, covariance = self._root, fit.covariance_root
+        dense, *by_level = zip(*lone.parts)
+        on_axes = np.vstack(dense)
+        on_levels = [sparse.vstack(parts, "csr") for parts in by_level]
         in_axes = squared_lengths([on_axes]) > self._rounding
         unmeasured = root.along(root.matrix @ on_axes[in_axes].T)
         for rows in on_levels:
@@ -229,7 +186,7 @@ class _Sandwich:
                 covariance, level_variances=np.where(is_alone, np.nan, covariance.level_variances)
             )
         reason = (
-            f"Leverage is 1 in {row_numbers(design.rows[lone])}, so nothing measures their errors. What "
+            f"Leverage is 1 in {row_numbers(lone.rows)}, so nothing measures their errors. What "
             "rests on such a row has no robust error or interval. Merge rare levels with pool()."
         )
         self._warnings.append(Notice("leverage_one", reason))

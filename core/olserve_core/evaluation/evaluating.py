@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,17 @@ class Evaluation:
     warnings: tuple[Notice, ...]
 
 
+class Priced(NamedTuple):
+    """`table` has the rows with a response. Those priced have `results`: value, mean, lower and upper."""
+
+    table: Table
+    rows: np.ndarray
+    actual: np.ndarray
+    results: np.ndarray
+    failures: list[Notice]
+    notes: Counter[str]
+
+
 def evaluate(
     model: Model,
     data: Data,
@@ -57,29 +69,15 @@ def evaluate(
     """Price the rows that `where` keeps, as a prediction would, and compare with their responses."""
     whole = as_table(data)
     columns = segment_columns(whole, by)
-    rows = rows_where(where, whole)
-    table = whole if where is None else whole.take(rows)
-    actual = actual_responses(model, table)
-    given = np.isfinite(actual)
-    if not given.any():
-        raise InputError("no_rows", f"No row has a value of {model.blueprint.response} to compare with.")
-    options = Options(
-        interval=interval or ("calibrated" if model.calibration else "prediction"),
-        level=level,
-        unknown=unknown,
+    offered = rows_where(where, whole)
+    options = options_for(model, interval, level, unknown)
+    table, rows, actual, (value, mean, lower, upper), failures, notes = price_rows(
+        model, whole, offered, options, progress
     )
-    table = table if given.all() else table.take(np.flatnonzero(given))
-    priced, errors, warned = zip(*predict_in_slices(model, table, options, _digest, progress))
-    failures, notes = list(chain(*errors)), sum(warned, Counter[str]())
-    value, mean, lower, upper = np.concatenate(priced, axis=1)
-    if len(failures) == len(value):
+    if not table.n_rows:
+        raise InputError("no_rows", f"No row has a value of {model.blueprint.response} to compare with.")
+    if not len(rows):
         raise none_priced(failures[0])
-    if not given.all():
-        rows, actual = rows[given], actual[given]
-    if failures:
-        scored = ~np.isnan(value)
-        rows, actual = rows[scored], actual[scored]
-        value, mean, lower, upper = (each[scored] for each in (value, mean, lower, upper))
     metrics = measure(actual, value, mean)
     covered = (lower <= actual) & (actual <= upper)
     segments = (
@@ -94,7 +92,7 @@ def evaluate(
     )
     return Evaluation(
         n_obs=len(actual),
-        n_dropped=int(np.count_nonzero(~given)),
+        n_dropped=len(offered) - table.n_rows,
         n_failed=len(failures),
         n_reduced=notes["reduced"],
         metrics=metrics,
@@ -109,6 +107,27 @@ def evaluate(
             *metric_warnings(actual, metrics),
         ),
     )
+
+
+def options_for(model: Model, interval: Interval | None, level: float, unknown: Unknown | None) -> Options:
+    default: Interval = "calibrated" if model.calibration else "prediction"
+    return Options(interval=interval or default, level=level, unknown=unknown)
+
+
+def price_rows(model: Model, whole: Table, rows: np.ndarray, options: Options, progress: Progress) -> Priced:
+    table = whole if len(rows) == whole.n_rows else whole.take(rows)
+    actual = actual_responses(model, table)
+    if not (given := np.isfinite(actual)).all():
+        table = table.take(np.flatnonzero(given))
+        rows, actual = rows[given], actual[given]
+    if not len(rows):
+        return Priced(table, rows, actual, np.empty((4, 0)), [], Counter())
+    priced, errors, warned = zip(*predict_in_slices(model, table, options, _digest, progress))
+    results = np.concatenate(priced, axis=1)
+    if failures := list(chain(*errors)):
+        scored = ~np.isnan(results[0])
+        rows, actual, results = rows[scored], actual[scored], results[:, scored]
+    return Priced(table, rows, actual, results, failures, sum(warned, Counter[str]()))
 
 
 def _digest(result: Predictions) -> tuple[np.ndarray, list[Notice], Counter[str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from olserve_core.design import Blueprint, Design, Dropped, Layout, prepare
 from olserve_core.design.blueprint import Learned, Shares
 from olserve_core.design.census import common_values, with_census
 from olserve_core.design.expressions import Expressions, conditions_in, weight_in
-from olserve_core.design.groups import missing_group_warnings
+from olserve_core.design.groups import missing_group_notice
 from olserve_core.design.layout import predictor_layout
 from olserve_core.design.response import Inverse, ResidualLaw, inverse_of, proven_inverse
 from olserve_core.errors import Notice
@@ -21,6 +21,7 @@ from olserve_core.formula import Node, Role
 from olserve_core.model.calibration import Calibration
 from olserve_core.model.summary import FitStatistics, Summary, summarise
 from olserve_core.moments.coordinates import Coordinates
+from olserve_core.progress import Progress, silent
 from olserve_core.recipe import Recipe
 from olserve_core.table import Data, spread_over
 
@@ -62,24 +63,25 @@ class FittedModel:
         inverse = proven_inverse(design)
         law = None
         if inverse.steps:
-            law = ResidualLaw.of(fit.residuals(design), design.weights)
-        ungrouped = missing_group_warnings(design.source.table, design.rows, [recipe.group])
-        warnings = (*warnings, *(each for each in ungrouped if each not in fit.warnings))
+            law = design.over_parts(partial(_residual_law, fit), ResidualLaw.merged).scaled(1)
+        if recipe.group is not None and (n_ungrouped := design.n_missing(recipe.group)):
+            notice = missing_group_notice(recipe.group, n_ungrouped)
+            warnings = warnings if notice in fit.warnings else (*warnings, notice)
         summary = summarise(design, dropped, fit, formula, recipe.level, warnings, inverse)
-        mean_offset = float(np.mean(design.offsets()))
+        mean_offset = design.over_parts(_total_offset) / len(design) if design.layout.formula.offsets else 0.0
         columns = design.source.table.names
         conditions, weight = _extra_nodes(recipe, design.layout, inverse, columns)
         return cls(
             recipe,
             summary,
-            with_census(design),
+            with_census(design.glimpse()),
             fit,
             columns,
             _leverage_limit(design, fit),
             law,
             mean_offset=mean_offset,
             level_counts=_level_counts(design, fit),
-            extras=Expressions.of([*conditions, *weight], Learned(), design.source.table).learned,
+            extras=Expressions.compiled([*conditions, *weight], design.compiler()).learned,
         )
 
     @cached_property
@@ -157,10 +159,27 @@ def _extra_nodes(
     return conditions_in(recipe.where, columns, unknowable), weight_in(recipe.weights, columns, unknowable)
 
 
+def _residual_law(fit: Fit, part: Design, progress: Progress) -> ResidualLaw:
+    law = ResidualLaw.of(fit.residuals(part), part.weights)
+    return law.scaled(len(part) if part.weights is None else part.weights.sum())
+
+
+def _total_offset(part: Design, progress: Progress) -> float:
+    return float(np.sum(part.offsets()))
+
+
+def _rows_by_level(factor: str, n_levels: int, part: Design, progress: Progress) -> np.ndarray:
+    return np.bincount(part.codes_of(factor), minlength=n_levels)
+
+
+def _most_leverage(fit: Fit, part: Design, progress: Progress = silent) -> float:
+    return float(Coordinates(part, fit.moments, fit.root).leverages().max())
+
+
 def _level_counts(design: Design, fit: Fit) -> dict[str, np.ndarray]:
     """Where no row has a weight, the moments have already counted them."""
     counts = {}
-    is_unweighted = design.weights is None and fit.moments.total_weight == len(design)
+    is_unweighted = not design.is_weighted and fit.moments.total_weight == len(design)
     for term in design.layout.terms:
         if term.role == Role.FIXED:
             continue
@@ -168,7 +187,7 @@ def _level_counts(design: Design, fit: Fit) -> dict[str, np.ndarray]:
         if is_unweighted and term.is_factor:
             counts[factor] = fit.moments.diagonal[term.columns.start : term.columns.stop].astype(np.int64)
         else:
-            counts[factor] = np.bincount(design.codes_of(factor))
+            counts[factor] = design.over_parts(partial(_rows_by_level, factor, len(term.columns)))
     return counts
 
 
@@ -179,6 +198,6 @@ def _leverage_limit(design: Design, fit: Fit) -> float | None:
         return None
     work = len(design) * fit.edf * (len(layout.dense) + 8 * len(layout.sparse))
     if work < _EXACT_LEVERAGE_WORK or len(design) <= _LEVERAGE_SAMPLE:
-        return float(Coordinates(design, fit.moments, fit.root).leverages().max()) * (1 + 1e-6)
-    some = design.take(spread_over(np.arange(len(design)), _LEVERAGE_SAMPLE))
-    return 2 * float(Coordinates(some, fit.moments, fit.root).leverages().max())
+        return design.over_parts(partial(_most_leverage, fit), max) * (1 + 1e-6)
+    some = design.glimpse()
+    return 2 * _most_leverage(fit, some.take(spread_over(np.arange(len(some)), _LEVERAGE_SAMPLE)))

@@ -101,7 +101,8 @@ def summarise(
 ) -> Summary:
     layout = design.layout
     statistics = _statistics(design, dropped, fit)
-    notices = [*warnings, *layout.formula.warnings, *_warnings(layout, fit, statistics), *fit.warnings]
+    notices = [*warnings, *layout.formula.warnings, *design.warnings]
+    notices += [*_warnings(layout, fit, statistics), *fit.warnings]
     if inverse.column is None:
         message = (
             f"{layout.blueprint.response} cannot be turned back into one column, so predictions are of it."
@@ -141,9 +142,8 @@ def t_quantile(level: float, df: Any) -> Any:
 def information(design: Design, rss: Any, rank: Any) -> tuple[Any, Any, Any]:
     """The log-likelihood, AIC and BIC of a fit, or of arrays of them. The variance counts as a parameter."""
     n = len(design)
-    log_weights = 0 if design.weights is None else np.log(design.weights).sum()
     with np.errstate(divide="ignore"):
-        deviance = n * (np.log(2 * np.pi * rss / n) + 1) - log_weights
+        deviance = n * (np.log(2 * np.pi * rss / n) + 1) - design.log_weights
     return -deviance / 2, deviance + 2 * (rank + 1), deviance + np.log(n) * (rank + 1)
 
 

@@ -54,6 +54,14 @@ def cross_products(
     return Moments.of(products[0], shift, n, products[1] if precise else None, wide.levels())
 
 
+def plain_moments(part: Design, progress: Progress) -> Moments:
+    return cross_products(part, progress=progress)
+
+
+def precise_moments(part: Design, progress: Progress) -> Moments:
+    return cross_products(part, True, progress=progress)
+
+
 class _NarrowSums:
     """Dense by dense, sparse by dense, and sparse by sparse with each pair of entries once.
 

@@ -35,6 +35,10 @@ class Products(NamedTuple):
     levels: sparse.csr_array
 
     @classmethod
+    def of(cls, on_axes: np.ndarray, on_levels: sparse.csr_array) -> Products:
+        return cls(on_axes.T @ on_axes, on_levels.T @ on_axes, on_levels.T @ on_levels)
+
+    @classmethod
     def total(cls, parts: Sequence[Products]) -> Products:
         return cls(*(reduce(add, blocks) for blocks in zip(*parts)))
 
@@ -110,8 +114,7 @@ class Coordinates:
         for first in range(0, n_clusters, size):
             inside = np.flatnonzero((codes >= first) & (codes < first + size)) if size < n_clusters else None
             share = portion(progress, first / n_clusters, min((first + size) / n_clusters, 1))
-            on_axes, on_levels = self._cluster_sums(inside, scale, codes - first, share)
-            parts.append(Products(on_axes.T @ on_axes, on_levels.T @ on_axes, on_levels.T @ on_levels))
+            parts.append(Products.of(*self.cluster_sums(inside, scale, codes - first, share)))
         return Products.total(parts)
 
     def project(self, columns: np.ndarray) -> np.ndarray:
@@ -139,8 +142,8 @@ class Coordinates:
         left = columns - design.times(self._root.times(self.project(columns)), self._shift).T
         return left if design.weights is None else left * np.sqrt(design.weights)
 
-    def _cluster_sums(
-        self, inside: np.ndarray | None, scale: np.ndarray, codes: np.ndarray, progress: Progress
+    def cluster_sums(
+        self, inside: np.ndarray | None, scale: np.ndarray, codes: np.ndarray, progress: Progress = silent
     ) -> tuple[np.ndarray, sparse.csr_array]:
         """A row for each cluster, from the positions `inside` or else from all."""
         own = codes if inside is None else codes[inside]

@@ -1,6 +1,7 @@
 """Whether a fit in plain floats can be trusted, and whether a precise one costs anything."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from olserve_core.moments.numbering import split_rows
 from olserve_core.moments.products import Moments
 from olserve_core.moments.root import Root
 from olserve_core.moments.solution import Solution
+from olserve_core.progress import Progress, silent
 
 _SMALL_WORK = 2e7
 """Precise products that take about 10 ms."""
@@ -33,19 +35,22 @@ def is_accurate(solution: Solution, strict: bool = False) -> bool:
     return inflation_of(solution.moments, solution.root) < most_inflation and solution.rss > least_rss
 
 
-def dependencies_hold(design: Design, solution: Solution) -> bool:
+def dependencies_hold(design: Design, solution: Solution, progress: Progress = silent) -> bool:
     """Confirm on the rows themselves the dependencies that plain moments can only suspect."""
     norms = solution.moments.norms[solution.aliased]
     if not norms.any():
         return True
     vectors = solution.dependencies.expanded[:, norms > 0]
+    remainders = design.over_parts(partial(_remainders, vectors, solution.moments.shift), progress=progress)
+    return bool(np.all(remainders <= ALIAS_TOLERANCE**2 * norms[norms > 0]))
 
+
+def _remainders(vectors: np.ndarray, shift: np.ndarray, part: Design, progress: Progress) -> np.ndarray:
     def work(blocks: Iterator[Block]) -> np.ndarray:
         squares = (np.square(block.times(vectors)).sum(axis=0) for block in blocks)
         return sum(squares, np.zeros(vectors.shape[1]))
 
-    remainders = sum(design.map(work, solution.moments.shift, design.root_weights()))
-    return bool(np.all(remainders <= ALIAS_TOLERANCE**2 * norms[norms > 0]))
+    return np.sum(part.map(work, shift, part.root_weights(), progress), axis=0)
 
 
 def inflation_of(moments: Moments, root: Root) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from olserve_core.design import Design, TermColumns
 from olserve_core.formula import Role
 from olserve_core.kernels import kernel
-from olserve_core.moments.accumulating import cross_products
+from olserve_core.moments.accumulating import cross_products, plain_moments, precise_moments
 from olserve_core.moments.precision import dependencies_hold, is_accurate, is_small, is_tiny
 from olserve_core.moments.products import Moments
 from olserve_core.moments.solution import Solution, solve
@@ -35,7 +35,8 @@ class Scope:
 
     def total(self, precise: bool, progress: Progress = silent) -> Moments:
         if precise not in self._totals:
-            self._totals[precise] = cross_products(self.design, precise, progress=progress)
+            work = precise_moments if precise else plain_moments
+            self._totals[precise] = self.design.over_parts(work, progress=progress)
         return self._totals[precise]
 
     def moments_of(self, positions: np.ndarray, precise: bool, counts: np.ndarray | None = None) -> Moments:
@@ -136,7 +137,7 @@ class Sample:
     def counts(self) -> np.ndarray:
         if self._counts is not None:
             return self._counts
-        counts = np.ones(len(self.scope.design), np.int64)
+        counts = np.ones(len(self.scope.design.rows), np.int64)
         if self._left_out is not None:
             counts[self._left_out] = 0
         return counts

@@ -12,6 +12,7 @@ from olserve_core.estimators import Estimator, Fit
 from olserve_core.estimators.estimator import Terms
 from olserve_core.estimators.pooling import Pooling, pooled_factors
 from olserve_core.moments import Sample, Scope
+from olserve_core.moments.numbering import join_rows
 from olserve_core.progress import Progress, silent
 
 _BROKEN_RELATION = 1e-7
@@ -84,6 +85,16 @@ def fit_without(estimator: Estimator, sample: Sample, terms: Terms, kept: Terms)
     pooling = Pooling.of(layout, lost)
     full = pooling.rewritten(estimator.fit(sample, terms))
     return pooling.restored(estimator.reduce(full, pooling.joined(kept)))
+
+
+def is_estimable(refit: Refit, positions: np.ndarray) -> np.ndarray:
+    """Whether the fit determines each row's prediction, as far as its moments alone can tell."""
+    fit, scope = refit.fit, refit.sample.scope
+    estimable = ~_apply(scope, positions, fit)[1]
+    if elimination := fit.root.elimination:
+        is_gap = join_rows(np.isinf(elimination.totals), np.zeros(len(fit.root.matrix)), fit.root.wide)
+        estimable &= scope.part(positions).times(is_gap[:, None], fit.moments.shift)[:, 0] == 0
+    return estimable
 
 
 def reductions(

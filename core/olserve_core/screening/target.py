@@ -55,7 +55,7 @@ def set_aside(name: str, table: Table, rows: np.ndarray) -> SetAside:
     listed = np.flatnonzero(odd)[:_MOST_LISTED]
     return SetAside(
         int(odd.sum()),
-        tuple((rows[listed] + 1).tolist()),
+        tuple((table.places(rows[listed]) + 1).tolist()),
         tuple(values[listed].tolist()),
         " & ".join(kept) or None,
     )

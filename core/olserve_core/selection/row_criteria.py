@@ -34,6 +34,7 @@ def error_estimator(
     """
     if criterion not in ("cv", "boot"):
         return None
+    design = design.in_memory(f"the criterion {criterion}")
     groups = shared_groups(design, group)
     if groups is not None and not groups.any():
         message = f"{criterion} needs two or more groups, and these rows have one value of {group}."

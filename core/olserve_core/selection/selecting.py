@@ -156,6 +156,9 @@ def _rank(search: Search, design: Design, moments: Moments, recipe: Recipe, prog
 
 def _cv_column(ranking: Ranking, design: Design, group: str | None, progress: Progress) -> np.ndarray:
     """Each subset's cv, or NaN for all if that would be slow."""
+    if not design.fits_in_memory:
+        return np.full(len(ranking.entries), np.nan)
+    design = design.sampled()
     groups = shared_groups(design, group)
     if _table_work(design, ranking.entries, groups is not None) >= _MOST_TABLE_WORK:
         return np.full(len(ranking.entries), np.nan)
@@ -179,7 +182,7 @@ def _table_work(design: Design, entries: Sequence[Entry], is_grouped: bool) -> f
 
 
 def _ignored_groups(strategy: Strategy, design: Design, group: str | None) -> Iterator[Notice]:
-    if not strategy.needs_rows and shared_groups(design, group) is not None:
+    if group and not strategy.needs_rows and shared_groups(design.sampled(), group) is not None:
         yield Notice(
             "rows_taken_as_independent",
             f"The criterion {strategy.criterion} takes rows as independent, but some share a value of "

@@ -74,8 +74,11 @@ class Subject:
         return score(self.actual, self.fitted, mean)
 
     def resample(self, splits: Iterable[Split], numbers: range, scheme: Scheme, progress: Progress) -> Tally:
+        return self.tally(self._refits(iter(splits), len(numbers), progress), numbers, scheme)
+
+    def tally(self, refits: Iterable[tuple[Split, Refit]], numbers: range, scheme: Scheme) -> Tally:
         tally, chosen = Tally.empty(len(self.actual), len(numbers)), Counter[str]()
-        for index, (split, refit) in enumerate(self._refits(iter(splits), len(numbers), progress)):
+        for index, (split, refit) in enumerate(refits):
             self._enter(tally, index, numbers[index] + 1, refit, split.test, scheme)
             tally.n_saturated += refit.saturated
             chosen.update([term.label for term in refit.terms])
@@ -165,12 +168,10 @@ class Resampling:
 
     chunk_type = list[Tally]
 
-    def __init__(self, models: Sequence[Model], data: Data, scheme: Scheme) -> None:
-        table = as_table(data)
-        designs = [model.recipe.prepare(table, model.blueprint.learned)[0] for model in models]
-        for model, design in zip(models, designs):
-            if len(design) != model.fit.n_obs and not model.recipe.selection:
-                raise InputError("different_datasets", "Pass the data that the model was fitted on.")
+    def __init__(self, models: Sequence[Model], data: Data | Design, scheme: Scheme) -> None:
+        """`data` may be the design of the one model, on some or all of its rows."""
+        table = data.source.table if isinstance(data, Design) else as_table(data)
+        designs = [data] if isinstance(data, Design) else [_training_design(each, table) for each in models]
         self.rows = reduce(lambda a, b: np.intersect1d(a, b, True), (design.rows for design in designs))
         if not len(self.rows):
             raise InputError("no_rows", "No row is complete in all the models, so they cannot be compared.")
@@ -217,6 +218,13 @@ class Resampling:
             for total, tally in zip(totals, chunk):
                 total.add(tally)
         return totals
+
+
+def _training_design(model: Model, table: Table) -> Design:
+    design = model.recipe.prepare(table, model.blueprint.learned)[0]
+    if len(design) != model.fit.n_obs and not model.recipe.selection:
+        raise InputError("different_datasets", "Pass the data that the model was fitted on.")
+    return design
 
 
 def _take_products(samples: list[Sample]) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from olserve_core.design import Design
 from olserve_core.design.splits import FoldLabel, Method, Scheme
 from olserve_core.errors import InputError, Notice, listing
 from olserve_core.evaluation.segments import Segment, cut, segment_columns
@@ -113,7 +114,7 @@ def validate(
 
 
 class ValidationStudy(Resampling):
-    def __init__(self, model: Model, data: Data, scheme: Scheme, by: Sequence[str] = ()) -> None:
+    def __init__(self, model: Model, data: Data | Design, scheme: Scheme, by: Sequence[str] = ()) -> None:
         if scheme.validation_fraction is not None:
             raise InputError("invalid_request", "validation_fraction applies only to comparisons.")
         super().__init__([model], data, scheme)
@@ -175,7 +176,8 @@ class ValidationStudy(Resampling):
         folds = tally.folds[held] * (self.splits.n_repeats == 1)
         labels = () if self.scheme.fold_column is None else tuple(self.splits.labels)
         predicted = tally.predicted[held] / tally.times[held]
-        return HeldOut(self.rows[held] + 1, folds, labels, subject.actual[held], predicted, subject.column)
+        rows = self.design.source.table.places(self.rows[held])
+        return HeldOut(rows + 1, folds, labels, subject.actual[held], predicted, subject.column)
 
 
 def corrected(apparent: np.ndarray, tally: Tally) -> np.ndarray:
@@ -191,7 +193,8 @@ def spread_of(tally: Tally) -> Metrics | None:
 
 
 def refit_warnings(subject: Subject, tally: Tally) -> Iterator[Notice]:
-    rows = subject.scope.design.rows
+    design = subject.scope.design
+    rows = design.source.table.places(design.rows)
     if len(reduced := rows[tally.reduced] + 1):
         yield Notice(
             "reduced",

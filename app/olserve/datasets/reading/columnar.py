@@ -22,27 +22,19 @@ _FRAME_MAGICS = (0xFD2FB528, 0x184D2204)
 
 
 def open_parquet(path: Path, limits: Limits) -> Source:
-    with _faults_named("Parquet"), pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
+    with faults_named("Parquet"), pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
         schema, metadata = file.schema_arrow, file.metadata
         limits.check_shape(metadata.num_rows, metadata.num_columns)
         groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
         limits.check_bytes(sum(group.total_byte_size for group in groups))
         leaves = [file.schema.column(number) for number in range(metadata.num_columns)]
         intervals = {leaf.path for leaf in leaves if leaf.converted_type == "INTERVAL"}
-        # As dictionaries, a long text that fills a million rows takes the room of one.
-        texts = [
-            leaf.path
-            for number, leaf in enumerate(leaves)
-            if leaf.physical_type == "BYTE_ARRAY"
-            and leaf.logical_type.type in ("STRING", "NONE")
-            and not leaf.max_repetition_level
-            and not any("DELTA" in way for group in groups for way in group.column(number).encodings)
-        ]
+        texts = text_columns(file)
 
     def read() -> Iterator[pa.RecordBatch]:
         with pq.ParquetFile(
             path,
-            read_dictionary=[name for name in texts if name in schema.names],
+            read_dictionary=texts,
             pre_buffer=False,
             buffer_size=2**16,
             coerce_int96_timestamp_unit="us",
@@ -50,7 +42,21 @@ def open_parquet(path: Path, limits: Limits) -> Source:
         ) as file:
             yield from file.iter_batches(_batch_rows(len(leaves)))
 
-    return _source("Parquet", schema, read, intervals)
+    return source_of("Parquet", schema, read, intervals)
+
+
+def text_columns(file: pq.ParquetFile) -> list[str]:
+    """Those that can be read as dictionaries, so that a long text in a million rows takes the room of one."""
+    groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+    names = set(file.schema_arrow.names)
+    return [
+        leaf.path
+        for number, leaf in enumerate(map(file.schema.column, range(file.metadata.num_columns)))
+        if leaf.physical_type == "BYTE_ARRAY"
+        and leaf.logical_type.type in ("STRING", "NONE")
+        and leaf.path in names
+        and not any("DELTA" in way for group in groups for way in group.column(number).encodings)
+    ]
 
 
 def open_arrow(path: Path, limits: Limits) -> Source:
@@ -59,12 +65,12 @@ def open_arrow(path: Path, limits: Limits) -> Source:
     limits.check_bytes(
         sum(size for size in words[:-1][is_frame].view("<u8").ravel().tolist() if size < 2**48)
     )
-    with _faults_named("Arrow"):
+    with faults_named("Arrow"):
         opener = pa.ipc.open_file if start_of(path).startswith(b"ARROW1") else pa.ipc.open_stream
         table = opener(pa.memory_map(str(path))).read_all()
         limits.check_shape(*table.shape)
         table.validate(full=True)
-    return _source("Arrow", table.schema, lambda: table.to_batches(_batch_rows(table.num_columns)), set())
+    return source_of("Arrow", table.schema, lambda: table.to_batches(_batch_rows(table.num_columns)), set())
 
 
 def _batch_rows(width: int) -> int:
@@ -72,7 +78,7 @@ def _batch_rows(width: int) -> int:
 
 
 @contextmanager
-def _faults_named(format: str) -> Iterator[None]:
+def faults_named(format: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, ValueError) as error:
@@ -83,11 +89,11 @@ def _faults_named(format: str) -> Iterator[None]:
         raise unreadable(f"The {format} file {fault} ({reason}). Write it again.") from None
 
 
-def _source(
+def source_of(
     format: str, schema: pa.Schema, read: Callable[[], Iterable[pa.RecordBatch]], intervals: set[str]
 ) -> Source:
-    with _faults_named(format):
-        fields = list(_leaves(schema))
+    with faults_named(format):
+        fields = list(leaves_of(schema))
         header = name_columns([field.name for field in fields])
     declared = dict(zip(header.names, _declarations(fields, schema, intervals)))
     unusable: dict[str, str] = {}
@@ -95,7 +101,7 @@ def _source(
     def cells(name: str, field: pa.Field, column: pa.Array) -> pa.Array:
         try:
             if name not in unusable:
-                found = _days(column) if field.name in intervals else _cells(column)
+                found = _days(column) if field.name in intervals else cells_of(column)
                 _note_levels(declared[name], found)
                 return found
         except pa.ArrowException, ArithmeticError, ValueError:
@@ -103,22 +109,24 @@ def _source(
         return pa.nulls(len(column), pa.int8())
 
     def batches(as_text: object) -> Iterator[Batch]:
-        with _faults_named(format):
+        with faults_named(format):
             for batch in read():
-                yield Batch(dict(zip(header.names, map(cells, header.names, fields, _flat(batch.columns)))))
+                yield Batch(
+                    dict(zip(header.names, map(cells, header.names, fields, flattened(batch.columns))))
+                )
 
     return Source(format.lower(), batches, header.warnings, unusable=unusable, declared=declared)
 
 
-def _leaves(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
+def leaves_of(fields: Iterable[pa.Field]) -> Iterator[pa.Field]:
     """A struct's fields are columns of their own, such as `home.area`."""
     for field in fields:
-        yield from _leaves(field.flatten()) if pa.types.is_struct(field.type) else [field]
+        yield from leaves_of(field.flatten()) if pa.types.is_struct(field.type) else [field]
 
 
-def _flat(columns: Iterable[pa.Array]) -> Iterator[pa.Array]:
+def flattened(columns: Iterable[pa.Array]) -> Iterator[pa.Array]:
     for column in columns:
-        yield from _flat(column.flatten()) if pa.types.is_struct(column.type) else [column]
+        yield from flattened(column.flatten()) if pa.types.is_struct(column.type) else [column]
 
 
 def _declarations(fields: list[pa.Field], schema: pa.Schema, intervals: set[str]) -> Iterator[Declared]:
@@ -153,13 +161,13 @@ def _note_levels(declared: Declared, cells: pa.Array) -> None:
         declared.levels = dict.fromkeys(sorted(seen, key=float))
 
 
-def _cells(column: pa.Array) -> pa.Array:
+def cells_of(column: pa.Array) -> pa.Array:
     """Numbers, or text. A column that can be neither raises an error."""
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return as_printed(column)
     if pa.types.is_dictionary(kind):
-        cells = _cells(column.dictionary)
+        cells = cells_of(column.dictionary)
         is_text = cells.type == pa.string()
         return (
             pa.DictionaryArray.from_arrays(column.indices, cells) if is_text else cells.take(column.indices)
@@ -169,7 +177,7 @@ def _cells(column: pa.Array) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType) and kind.extension_name.startswith("pandas."):
         return pa.array(column.to_pandas().map(str, na_action="ignore"), pa.string(), from_pandas=True)
     if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
-        return _cells(column.storage)
+        return cells_of(column.storage)
     if pa.types.is_nested(kind) or kind == pa.uuid():
         return array_of(column.to_pylist())
     if pa.types.is_decimal(kind) and kind.scale > 0:

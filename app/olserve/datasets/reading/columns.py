@@ -81,7 +81,7 @@ def _convert(columns: dict[str, Collected], source: Source, overrides: Overrides
         else:
             typed = _of_numbers(columns.pop(name), source.marks.get(name) or file_mark or ".", overrides.na)
         is_open = type_of(typed.array.type) == "number" and name not in overrides.types
-        return _with_missing_codes_named(name, typed) if is_open else typed
+        return with_missing_codes_named(name, typed) if is_open else typed
 
     with ThreadPoolExecutor(pool_size(n_rows)) as pool:
         texts = [name for name in names if isinstance(columns[name], Cells)]
@@ -109,7 +109,7 @@ def _of_numbers(numbers: pa.ChunkedArray, mark: Mark, na: tuple[str, ...]) -> Ty
     return Typed(numbers, Reading(spelling))
 
 
-def _with_missing_codes_named(name: str, typed: Typed) -> Typed:
+def with_missing_codes_named(name: str, typed: Typed) -> Typed:
     """A run of nines, such as -999, is a stray if it has a sign or a size that no other number has."""
     for code in (each for each in _extremes(typed.array) if _MISSING_CODE.fullmatch(as_text(each))):
         values = np.asarray(typed.array, float)

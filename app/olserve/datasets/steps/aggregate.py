@@ -8,7 +8,7 @@ lazy import polars as pl
 
 from olserve.datasets.schemas import Aggregate
 from olserve.datasets.steps.keys import frame_of, series_of
-from olserve.datasets.steps.outcome import Outcome, require_columns, with_column
+from olserve.datasets.steps.outcome import Outcome, require_columns, table_of
 from olserve.datasets.steps.single import value_of
 from olserve_core.errors import InputError, Notice
 from olserve_core.formula import Call, parse_expression
@@ -25,46 +25,63 @@ _TYPES_TAKEN = {
 
 
 def aggregate(table: pa.Table, step: Aggregate) -> Outcome:
+    by = keys_of(table, step)
+    functions = []
+    columns = [as_table(table)[name] for name in by]
+    for call in map(summary_call, step.columns.values()):
+        column = (
+            value_of(call.arguments[0], table) if call.arguments else Column("number", np.zeros(len(table)))
+        )
+        require_type(call, column)
+        functions.append(call.function)
+        columns.append(column)
+    warnings: list[Notice] = []
+    found = summarised(columns, len(by), functions)
+    return Outcome(table_of(dict(zip([*by, *step.columns], found)), warnings), warnings)
+
+
+def keys_of(table: pa.Table, step: Aggregate) -> list[str]:
     by = list(dict.fromkeys(step.by))
     require_columns(table, by)
     if clashes := set(by) & set(step.columns):
         raise InputError("invalid_step", f"'{min(clashes)}' is in `by`. Give the summary another name.")
-    columns = as_table(table)
-    groups = frame_of([columns[name] for name in by] or [Column("number", np.zeros(len(table)))])
-    keys = groups.columns
-    summaries = [_summarised(expression, table) for expression in step.columns.values()]
-    values = {f"value {at}": series_of(column) for at, (_, column) in enumerate(summaries)}
-    found = (
-        groups.with_columns(**values)
-        .with_row_index("row")
-        .group_by(keys)
-        .agg(pl.col("row").first(), *map(_reduced, (function for function, _ in summaries), values))
-        .sort(keys, nulls_last=True)
-    )
-    result = table.select(by).take(found["row"].to_numpy()) if by else pa.table({"": [0]}).select([])
-    warnings: list[Notice] = []
-    for name, value, (function, column) in zip(step.columns, values, summaries):
-        figures = found[value].cast(pl.Float64).to_numpy()
-        if len(figures) < len(result):  # no rows, as one group
-            figures = np.array([0 if function == "count" else np.nan], float)
-        result = with_column(result, name, _as_column(function, column, figures), warnings)
-    return Outcome(result, warnings)
+    return by
 
 
-def _summarised(expression: str, table: pa.Table) -> tuple[str, Column]:
-    """The summary's function, and the column that it takes."""
+def summary_call(expression: str) -> Call:
     call = parse_expression(expression)
     if not isinstance(call, Call) or call.function not in _TYPES_TAKEN or call.keywords:
         message = f"a summary is one of {', '.join(_TYPES_TAKEN)} around an expression, as in `mean(price)`."
         raise call.error("invalid_step", message)
-    if call.function == "count" and not call.arguments:
-        return "count", Column("number", np.zeros(len(table)))
-    if len(call.arguments) != 1:
+    if len(call.arguments) != 1 and (call.arguments or call.function != "count"):
         raise call.error("invalid_step", f"{call.function}() takes one expression.")
-    column = value_of(call.arguments[0], table)
+    return call
+
+
+def require_type(call: Call, column: Column) -> None:
     if column.type not in _TYPES_TAKEN[call.function]:
         raise call.error("invalid_step", f"{call.function}() needs numbers, and this is {column.type}.")
-    return call.function, column
+
+
+def summarised(columns: list[Column], n_keys: int, functions: list[str]) -> list[Column]:
+    """The first `n_keys` columns with a row for each group, and each of the others under its function."""
+    keys, others = columns[:n_keys], columns[n_keys:]
+    groups = frame_of(keys or [Column("number", np.zeros(len(others[0].values)))])
+    values = {f"value {at}": series_of(column) for at, column in enumerate(others)}
+    found = (
+        groups.with_columns(**values)
+        .with_row_index("row")
+        .group_by(groups.columns)
+        .agg(pl.col("row").first(), *map(_reduced, functions, values))
+        .sort(groups.columns, nulls_last=True)
+    )
+    result = [key.take(found["row"].to_numpy()) for key in keys]
+    for value, function, column in zip(values, functions, others):
+        figures = found[value].cast(pl.Float64).to_numpy()
+        if not (keys or len(figures)):  # no rows, as one group
+            figures = np.array([0 if function == "count" else np.nan], float)
+        result.append(as_summary(function, column, figures))
+    return result
 
 
 def _reduced(function: str, name: str) -> pl.Expr:
@@ -72,7 +89,7 @@ def _reduced(function: str, name: str) -> pl.Expr:
     return pl.when(pl.col(name).count() > 0).then(summary) if function == "sum" else summary
 
 
-def _as_column(function: str, source: Column, figures: np.ndarray) -> Column:
+def as_summary(function: str, source: Column, figures: np.ndarray) -> Column:
     if function == "count" or (source.type == "boolean" and function not in ("min", "max")):
         return Column("number", figures)
     if source.type == "text":

@@ -1,6 +1,6 @@
 """What a step hands back, and the column handling that steps share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,3 +41,10 @@ def with_column(table: pa.Table, name: str, column: Column, warnings: list[Notic
     if name in table.schema.names:
         return table.set_column(table.schema.get_field_index(name), field, array)
     return table.append_column(field, array)
+
+
+def table_of(columns: Mapping[str, Column], warnings: list[Notice]) -> pa.Table:
+    table = pa.table({"": pa.nulls(len(next(iter(columns.values())).values))}).select([])
+    for name, column in columns.items():
+        table = with_column(table, name, column, warnings)
+    return table

@@ -33,10 +33,13 @@ def distinct(table: pa.Table, step: Distinct) -> Outcome:
 
 def sample(table: pa.Table, step: Sample) -> Outcome:
     if step.n > len(table):
-        message = f"The table has only {len(table):,} rows, so all were kept."
-        return Outcome(table, [Notice("sample_too_large", message)])
+        return Outcome(table, [sample_too_large(len(table))])
     rows = np.random.default_rng(step.seed).choice(len(table), step.n, replace=False)
     return Outcome(table.take(np.sort(rows)), n_dropped=len(table) - step.n)
+
+
+def sample_too_large(n_rows: int) -> Notice:
+    return Notice("sample_too_large", f"The table has only {n_rows:,} rows, so all were kept.")
 
 
 def compute(table: pa.Table, step: Compute) -> Outcome:
