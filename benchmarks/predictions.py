@@ -89,7 +89,7 @@ def _automatic(client: Client, address: str, plain_rate: float) -> Iterator[Row]
         path = SHARED / "listings" / file
         model = client.fit(client.upload(path).id, target="price")
         url = f"{address}/v1/models/{model.id}"
-        fields = httpx.get(f"{url}/schema").json()["required"]
+        fields = list(httpx.get(f"{url}/schema").json()["properties"])
         row = pd.read_csv(path, usecols=fields, nrows=1).astype(object).iloc[0]
         rate = best_rate(f"{url}/predict", {"rows": [row.where(row.notna(), None).to_dict()]})
         work = (

@@ -27,6 +27,8 @@ _BUMPS = ((8, 40), (25, 100), (100, 250), (400, 10_000))
 """Each scale's number of bumps, and the rows that it needs."""
 _YEAR = 365.2425
 _DAYS_PER_KNOT, _MOST_TIME_KNOTS = 45, 24
+_DRIFT_BESIDE_SEASON = 1e-3
+"""Over a year or so, a drift fits a season just as well and forecasts nothing. So it starts small."""
 _HARMONICS = 4
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -69,7 +71,7 @@ def bump_counts(n_points: int) -> list[int]:
 
 def off_the_globe(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """The points that `place()` takes as missing, though they are given."""
-    return (np.abs(lat) >= 90) | (np.abs(lon) >= 360) | ((lat == 0) & (lon == 0))
+    return (abs(lat) >= 90) | (abs(lon) >= 360) | ((lat == 0) & (lon == 0))
 
 
 @function("similar")
@@ -128,7 +130,8 @@ def _timeline(compiler: Compiler, call: Call, /, x: Node) -> Basis:
     if not span:
         raise call.error("invalid_value", f"{x.text} has one date, so it has no timeline.")
     line = _line(compiler, day, knots[0], knots[-1], span * 0.6, ahead=min(_YEAR, span / 2))
-    drift = _ramps(compiler, day, knots, np.diff(knots) / span)
+    has_season = span > 0.9 * _YEAR
+    drift = _ramps(compiler, day, knots, np.diff(knots) / span * (_DRIFT_BESIDE_SEASON if has_season else 1))
     weekday = emit(Op.MODULO, emit(Op.ADD, emit(Op.FLOOR, day), constant(3)), constant(7))
     parts = [
         missing,
@@ -136,7 +139,7 @@ def _timeline(compiler: Compiler, call: Call, /, x: Node) -> Basis:
         Part({f"drift {n}": step for n, step in enumerate(drift, 1)}),
         Part({f"weekday {name}": emit(Op.EQUAL, weekday, constant(n)) for n, name in enumerate(_WEEKDAYS)}),
     ]
-    if span > 0.9 * _YEAR:
+    if has_season:
         month = emit(Op.MODULO, emit(Op.MONTHS, day), constant(12))
         parts.append(Part({f"month {n + 1}": emit(Op.EQUAL, month, constant(n)) for n in range(12)}))
         parts.append(Part(_waves(compiler, day)))

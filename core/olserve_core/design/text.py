@@ -11,7 +11,6 @@ import msgspec
 
 _LONGEST_LIST = 1 << 17
 """The least that the csv module takes."""
-_LONGEST_LEVEL = 100
 _NOTHING = frozenset[str]()
 _WORD = re.compile(r"(?:[^\W_]|(?<=\d)[.,](?=\d))+")
 _json_list = msgspec.json.Decoder(list[str | int | float | bool | None])
@@ -51,10 +50,6 @@ def words_in(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(text.lower()))
 
 
-_recent_words = lru_cache(4096)(words_in)
-"""Short text is mostly a level, which comes again in request after request."""
-
-
 def compared_texts(tests: Sequence[tuple[str, str]]) -> list[str]:
     """Those that the tests ask a cell to equal, or not to."""
     listed = (text for test, argument in tests if test == "in" for text in sorted(_listed(argument)))
@@ -67,7 +62,7 @@ def answer(text: str, tests: Sequence[tuple[str, str]], items: frozenset[str] | 
     if items is None:
         items = items_of(text) if "has" in kinds or "n_items" in kinds else _NOTHING
     if "has_word" in kinds:
-        words = _recent_words(text) if len(text) <= _LONGEST_LEVEL else words_in(text)
+        words = words_in(text)
     return [
         argument in items if test == "has"
         else argument in words if test == "has_word"

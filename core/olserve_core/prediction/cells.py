@@ -259,7 +259,7 @@ class Reader:
                 unseen += ((row, name, each) for row, each in enumerate(items) if each)
         return np.concatenate(parts, axis=1), unseen
 
-    def _answer(self, name: str, value: object) -> tuple[list[float], Sequence[str]]:
+    def _answer(self, name: str, value: object) -> tuple[Sequence[float], Sequence[str]]:
         cell = _read(value, self._inputs[name])
         tested = self._tests[name]
         return tested(cell) if isinstance(cell, str) else ([cell] * len(tested.tests), ())

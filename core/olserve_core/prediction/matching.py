@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
+from array import array
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from olserve_core.design import Input
-from olserve_core.design.text import answer, compared_texts, items_of
+from olserve_core.design.text import answer, compared_texts, items_of, words_in
 
 _DASHES = re.compile("[\u2010-\u2015\u2212\u2e3a\u2e3b]")
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)\s+(?=\d)")
 _LONGEST_MATCHED = 1000
+_MEMO_SIZE, _LONGEST_LEVEL = 512, 100
 
 
 def loosely(text: str) -> str:
@@ -54,17 +56,32 @@ class TextTests:
         self._known_items = frozenset((*flagged, *(known.census.items or ())))
         self._items = Vocabulary(self._known_items) if flagged else None
         self._knows_all_items = known.census.items is not None
+        self._item_places = {item: n for n, (test, item) in enumerate(tests) if test == "has"}
+        self._word_places = {word: n for n, (test, word) in enumerate(tests) if test == "has_word"}
+        self._other_places = [n for n, (test, _) in enumerate(tests) if test not in ("has", "has_word")]
+        self._other_tests = [tests[n] for n in self._other_places]
+        self._zeros = array("d", [0] * len(tests))
+        self._recent = lru_cache(_MEMO_SIZE)(self._answers)
 
-    def __call__(self, text: str) -> tuple[list[float], Sequence[str]]:
-        """The answers, and the items that are unseen."""
+    def __call__(self, text: str) -> tuple[Sequence[float], Sequence[str]]:
+        """The answers, and the items that are unseen. Short text is mostly a level, which comes again."""
+        return self._recent(text) if len(text) <= _LONGEST_LEVEL else self._answers(text)
+
+    def _answers(self, text: str) -> tuple[Sequence[float], Sequence[str]]:
+        """A cell has few of the items and words that are looked for, so those are found from its side."""
         if self._values:
             text = self._values.match(text)
-        if not self._items:
-            return answer(text, self.tests), ()
-        items = items_of(text)
-        if items <= self._known_items:
-            return answer(text, self.tests, items), ()
-        others = items - self._known_items
-        matched = set(map(self._items.match, others))
-        unseen = sorted(matched - self._known_items) if self._knows_all_items else ()
-        return answer(text, self.tests, items - others | matched), unseen
+        answers, items, unseen = self._zeros[:], None, []
+        if self._items:
+            items = items_of(text)
+            if others := items - self._known_items:
+                matched = set(map(self._items.match, others))
+                unseen = sorted(matched - self._known_items) if self._knows_all_items else []
+                items = items - others | matched
+            for item in self._item_places.keys() & items:
+                answers[self._item_places[item]] = 1
+        for word in self._word_places.keys() & words_in(text) if self._word_places else ():
+            answers[self._word_places[word]] = 1
+        for place, value in zip(self._other_places, answer(text, self._other_tests, items)):
+            answers[place] = value
+        return answers, unseen

@@ -39,16 +39,20 @@ class PricePredictor(Predictor):
         self._timelines = calls_to("timeline", model.layout)
         self._places = calls_to("place", model.layout)
         self._most_missing = model.estimate.pricing.most_missing
-        self._one_feed_each = np.unique([feed.column for feed in feeds], return_index=True)[1]
-        self._is_never_missing = np.array([not inputs[feed.column].missing_share for feed in feeds], bool)
         self._is_time = np.isin(range(len(feeds)), list(self._timelines.values()))
+        # What a null in each feed counts for: 1 in a column's first, and too much if training had none.
+        self._null_counts = np.zeros(len(feeds))
+        self._null_counts[np.unique([feed.column for feed in feeds], return_index=True)[1]] = 1
+        self._null_counts[[not inputs[feed.column].missing_share for feed in feeds]] = self._most_missing + 1
+        self._null_counts[self._is_time] = 0
 
     def predict(self, cells: Cells, options: Options, most_fits: int | None = None) -> Predictions:
         if not self.reduces(options):
             return super().predict(cells, options, most_fits)
         feeds, impossible = self._without_unset(cells.feeds), []
         for lat, lon in self._places.values():
-            if (is_off := off_the_globe(feeds[:, lat], feeds[:, lon])).any():
+            by_feed = feeds[0] if len(feeds) == 1 else feeds.T  # scalars are several times as quick
+            if (is_off := off_the_globe(by_feed[lat], by_feed[lon])).any():
                 (rows,) = (is_off & np.isfinite(feeds[:, lat] + feeds[:, lon])).nonzero()
                 feeds = feeds.copy()
                 feeds[rows, lat] = feeds[rows, lon] = ABSENT
@@ -65,11 +69,9 @@ class PricePredictor(Predictor):
         nulls = np.isnan(feeds)
         if not nulls.any():
             return feeds
-        is_unset = (nulls & self._is_never_missing & ~self._is_time).any(axis=1)
-        is_unset |= (
-            nulls[:, self._one_feed_each[~self._is_time[self._one_feed_each]]].sum(axis=1)
-            > self._most_missing
-        )
+        is_unset = nulls @ self._null_counts > self._most_missing
+        if not (self._timelines or is_unset.any()):
+            return feeds
         return np.where(nulls & (is_unset[:, None] | self._is_time), ABSENT, feeds)
 
     def _lost(self, gap: Gap) -> frozenset[str]:

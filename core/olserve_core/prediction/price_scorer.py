@@ -1,6 +1,7 @@
 """A price model's fit compiled for pricing: its similarity, its spread, and the date that it assumes."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -10,8 +11,9 @@ from olserve_core.estimators import Fit
 from olserve_core.estimators.estimator import Terms
 from olserve_core.formula import Call, Name
 from olserve_core.model import FittedModel
+from olserve_core.moments import Root
 from olserve_core.prediction.cells import ABSENT
-from olserve_core.prediction.scorer import FLAGS, LINEAR, LOWER, NEGATIVE, UNKNOWN, UPPER, Scorer
+from olserve_core.prediction.scorer import FLAGS, LINEAR, NEGATIVE, UNKNOWN, UPPER, Scorer
 
 _HARDLY_MATTERS = 0.002
 """A column with a smaller share of the importance is never out of range."""
@@ -45,6 +47,7 @@ class PriceScorer(Scorer):
         self._projected = [slice(*pair) for pair in pairwise(edges)]
         self._n_results = edges[-1]
         self._floor = floor
+        self._with_fit = partial(PriceScorer, model, layout, terms, floor=floor)
         self._places = [term.inputs for term in calls_to("place", layout)]
         self._latest = {
             feed: inputs[term.inputs[0]].high for term, (feed,) in calls_to("timeline", layout).items()
@@ -58,20 +61,17 @@ class PriceScorer(Scorer):
                 bounds[1] += _DAYS_AHEAD
 
     def score(self, feeds: np.ndarray, multiple: float, noise: float) -> tuple[np.ndarray, int]:
-        out, n_flagged = self._score(feeds, multiple, noise)
+        out, n_flagged = (self if multiple else self._without_root)._score(feeds, multiple, noise)
         return out[:_SPREAD], n_flagged
 
     def score_with_scales(self, feeds: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
         """Also gives what each row's errors are in proportion to: its spread, times √(1 + leverage)."""
-        out, n_flagged = self._score(
-            feeds, 1.0, self.sigma**2 * self.fit.moments.n / self.fit.moments.total_weight
-        )
-        novelty = (out[UPPER] - out[LOWER]) / (2 * self._least_margin)
-        return (
-            out[:_SPREAD],
-            n_flagged,
-            novelty * np.exp(out[_SPREAD].clip(-_MOST_LOG_SPREAD, _MOST_LOG_SPREAD)),
-        )
+        mean_weight = self.fit.moments.total_weight / self.fit.moments.n
+        noise = self.sigma**2 / mean_weight
+        out, n_flagged = self._score(feeds, 1.0, noise)
+        novelty = (out[UPPER] - out[LINEAR]) / noise**0.5
+        spread = np.exp(out[_SPREAD].clip(-_MOST_LOG_SPREAD, _MOST_LOG_SPREAD))
+        return out[:_SPREAD], n_flagged, novelty * spread
 
     @cached_property
     def explained(self) -> tuple[str, ...]:
@@ -87,15 +87,16 @@ class PriceScorer(Scorer):
         return result
 
     @cached_property
+    def _without_root(self) -> PriceScorer:
+        """For values alone. Its matrix is narrow enough to stay in cache."""
+        return self._with_fit(replace(self.fit, root=Root(self.fit.root.matrix[:, :0])))
+
+    @cached_property
     def _owners(self) -> list[str]:
         """What each input's effect, and then any similarity, is called in an explanation."""
         located = {name for place in self._places for name in place}
         names = ["location" if name in located else name for name in self.inputs]
         return names + ["combination"] * bool(self._projected)
-
-    @cached_property
-    def _least_margin(self) -> float:
-        return self.sigma * (self.fit.moments.n / self.fit.moments.total_weight) ** 0.5
 
     def _score(self, feeds: np.ndarray, multiple: float, noise: float) -> tuple[np.ndarray, int]:
         dated = self._dated(feeds)

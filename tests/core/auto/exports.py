@@ -5,6 +5,12 @@ import json
 import numpy as np
 import pandas as pd
 
+from olserve_core import fit
+from olserve_core.auto.planning import Request, plan
+from olserve_core.progress import silent
+from olserve_core.recipe import Recipe
+from olserve_core.table import as_table
+
 NOISE = 0.15
 
 
@@ -44,3 +50,13 @@ def export(n, seed):
         "price": price,
     }
     return pd.DataFrame(columns), truth
+
+
+def planned(data, weights=None, **request):
+    return plan(Request("price", **request), as_table(data), Recipe("", weights=weights), silent)
+
+
+def without_folds(data, weights=None, **request):
+    """The automatic model, less the cross-validation that takes most of its time."""
+    recipe = planned(data, weights, **request).recipe
+    return fit(recipe.formula, data, where=recipe.where, weights=weights)

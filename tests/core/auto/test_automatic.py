@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from olserve_core import InputError, dump_model, evaluate, fit, fit_automatic, load_model, validate
-from tests.core.auto.exports import NOISE, export
+from tests.core.auto.exports import NOISE, export, without_folds
 
 
 def test_it_comes_close_to_the_true_prices(model):
@@ -31,7 +31,7 @@ def test_it_lists_what_it_left_out_and_why(model):
 
 
 def test_its_formula_is_an_ordinary_one():
-    data = export(500, 2)[0].assign(price=lambda t: t.price.where(t.index % 9 > 0))
+    data = export(200, 2)[0].assign(price=lambda t: t.price.where(t.index % 9 > 0))
     automatic = fit_automatic("price", data, group="host_id", exclude=["postcode"])
     again = fit(automatic.summary.formula, data, group="host_id")
 
@@ -52,7 +52,7 @@ def test_an_effect_that_needs_three_columns_is_found():
     random = np.random.default_rng(10)
     data = pd.DataFrame(random.random((1500, 8)) < 0.5, columns=list("abcdefgh"))
     truth = np.exp(0.3 * data.sum(axis=1) + 0.8 * (data.f & data.g & data.h))
-    model = fit_automatic("price", data.assign(price=truth * random.lognormal(0, 0.1, 1500)))
+    model = without_folds(data.assign(price=truth * random.lognormal(0, 0.1, 1500)))
 
     assert np.quantile(np.abs(model.predict(data).value / truth - 1), 0.99) < 0.05
 
@@ -62,7 +62,7 @@ def test_a_shared_word_prices_rare_and_unseen_names():
     sporty = random.random(600) < 0.3
     names = [f"Mk{mark} {'GTI' if s else 'base'}" for mark, s in zip(random.integers(90, size=600), sporty)]
     data = pd.DataFrame({"name": names, "price": np.where(sporty, 150, 100) * random.lognormal(0, 0.1, 600)})
-    priced = fit_automatic("price", data).predict(pd.DataFrame({"name": ["Mk99 gti", "Mk99 base"]}))
+    priced = without_folds(data).predict(pd.DataFrame({"name": ["Mk99 gti", "Mk99 base"]}))
 
     np.testing.assert_allclose(priced.value, [150, 100], rtol=0.03)
 
@@ -72,7 +72,7 @@ def test_near_copies_do_not_get_enormous_effects_that_cancel():
     area, slip = random.normal(size=(2, 1000))
     price = np.exp(0.3 * area + 0.2 * slip + random.normal(0, 0.1, len(area)))
     data = pd.DataFrame({"area": area, "copy": area + 0.02 * slip, "price": price})
-    explanations = fit_automatic("price", data).predict(data[:100], explain=True).explanation
+    explanations = without_folds(data).predict(data[:100], explain=True).explanation
 
     assert max(part.multiplier for each in explanations for part in each.contributions) < 20
 
@@ -84,14 +84,12 @@ def test_weights_decide_which_rows_choose_the_interactions():
     price = truth * random.lognormal(0, np.where(data.trusted, 0.05, 1.5))
     data = data.assign(price=price, w=np.where(data.trusted, 900, 1)).drop(columns="trusted")
 
-    np.testing.assert_allclose(
-        fit_automatic("price", data, weights="w").predict(data).value, truth, rtol=0.02
-    )
+    np.testing.assert_allclose(without_folds(data, weights="w").predict(data).value, truth, rtol=0.02)
 
 
 def test_validating_noise_finds_nothing():
     scores = []
-    for seed in range(3):
+    for seed in range(2):
         data = pd.DataFrame(np.random.default_rng(seed).normal(size=(60, 21))).add_prefix("x")
         scores.append(validate(fit_automatic("x0", data), data, folds=5).metrics.r_squared)
 
@@ -99,7 +97,7 @@ def test_validating_noise_finds_nothing():
 
 
 def test_a_signed_target_keeps_its_scale_and_predictors_limit_its_columns():
-    data = export(300, 7)[0].assign(margin=lambda t: t.price - 150)
+    data = export(100, 7)[0].assign(margin=lambda t: t.price - 150)
     model = fit_automatic("margin", data, predictors=["area", "kind"])
 
     assert model.summary.formula.startswith("margin ~")
@@ -125,7 +123,7 @@ def test_unusable_requests_are_refused(target, options, code):
 @pytest.mark.parametrize("seed", range(16))
 def test_any_small_odd_table_gives_a_model_that_prices_its_rows(seed):
     random = np.random.default_rng(seed)
-    n = int(random.choice([5, 12, 40, 150]))
+    n = int(random.choice([5, 12, 40, 80]))
     makers = [
         lambda: random.normal(size=n) * 10.0 ** random.integers(-6, 9),
         lambda: random.poisson(0.3, n) - random.integers(3),

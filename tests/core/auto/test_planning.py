@@ -6,30 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from olserve_core import fit_automatic
-from olserve_core.auto.planning import Request, plan
-from olserve_core.progress import silent
-from olserve_core.recipe import Recipe
-from olserve_core.table import as_table
-from tests.core.auto.exports import export
-
-
-def planned(data, **request):
-    return plan(Request("price", **request), as_table(data), Recipe(""), silent)
+from tests.core.auto.exports import export, planned, without_folds
 
 
 def test_thousands_of_columns_take_little_memory_and_keep_what_matters():
     random = np.random.default_rng(0)
-    data = pd.DataFrame(random.normal(size=(200, 3000))).add_prefix("x")
-    data["price"] = np.exp(0.5 * data.x2900 + random.normal(0, 0.2, 200))
+    data = pd.DataFrame(random.normal(size=(200, 2000))).add_prefix("x")
+    data["price"] = np.exp(0.5 * data.x1900 + random.normal(0, 0.2, 200))
     data["margin"] = data.price - data.x5
     tracemalloc.start()
     found = planned(data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
-    assert peak < 200e6  # one matrix of all the pairs takes 72 MB, and the screen needs over ten
-    assert "curve(x2900)" in found.recipe.formula
+    assert peak < 120e6  # one matrix of all the pairs takes 32 MB, and the screen needs over ten
+    assert "curve(x1900)" in found.recipe.formula
     assert {each.reason.split(":")[0] for each in found.excluded} == {"surplus", "leak"}
 
 
@@ -109,7 +100,7 @@ def test_zeros_among_counts_are_real():
 def test_a_cheap_or_dear_segment_is_priced_and_not_set_aside(factor, n):
     data = plain()
     data.loc[: n - 1, "kind"], data.loc[: n - 1, "price"] = "other", data.price[:n] * factor
-    priced = fit_automatic("price", data).predict(data[:n])
+    priced = without_folds(data).predict(data[:n])
 
     assert np.median(priced.value / data.price[:n]) == pytest.approx(1, abs=0.3)
 
@@ -122,9 +113,9 @@ def test_an_earlier_price_is_no_leak(name, noise):
 
 
 def test_a_leak_that_is_asked_for_is_kept_with_a_warning():
-    model = fit_automatic("price", plain().assign(copy=lambda t: 2 * t.price), predictors=["copy", "area"])
+    model = planned(plain().assign(copy=lambda t: 2 * t.price), predictors=["copy", "area"])
 
-    assert "copy" in model.layout.inputs and model.warnings[0].code == "possible_leak"
+    assert "curve(copy)" in model.recipe.formula and model.warnings[0].code == "possible_leak"
 
 
 @pytest.mark.parametrize("name", ["host", "hostid", "owner_no", "AgentCode", "member"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from olserve_core import InputError, dump_model, fit, fit_automatic, load_model
-from tests.core.auto.exports import export
+from tests.core.auto.exports import export, without_folds
 
 FORM = ["area", "kind", "postcode"]
 
@@ -20,7 +20,7 @@ def codes(result):
 
 
 def test_a_short_form_is_as_good_as_a_model_of_its_fields(model, new):
-    alone = fit_automatic("price", export(2400, 0)[0], predictors=FORM)
+    alone = without_folds(export(2400, 0)[0], predictors=FORM)
     ours, best = (np.abs(np.log(each.predict(new[FORM]).value / new.price)).mean() for each in (model, alone))
 
     assert ours < 1.05 * best
@@ -171,7 +171,7 @@ def test_the_words_of_a_title_count():
     words = random.choice(["cosy", "bright", "flat", "near", "park", "Penthouse", "quiet", "old"], (500, 2))
     titles = [f"{first} {second}, no. {1000 + n}" for n, (first, second) in enumerate(words)]
     price = np.where((words == "Penthouse").any(axis=1), 150, 100) * random.lognormal(0, 0.1, 500)
-    model = fit_automatic("price", pd.DataFrame({"title": titles, "price": price}))
+    model = without_folds(pd.DataFrame({"title": titles, "price": price}))
     priced = model.predict(pd.DataFrame({"title": ["A quiet PENTHOUSE!", "A quiet flat"]}))
 
     np.testing.assert_allclose(priced.value, [150, 100], rtol=0.04)
@@ -186,7 +186,9 @@ def test_intervals_follow_the_noise_of_each_segment():
         return pd.DataFrame({"area": area, "rating": rating, "price": price})
 
     later = listings(6000, 1)
-    priced = fit_automatic("price", listings(2000, 0)).predict(later, interval="calibrated", level=0.9)
+    priced = fit_automatic("price", listings(2000, 0), interactions=False).predict(
+        later, interval="calibrated", level=0.9
+    )
     coverage = later.price.between(priced.lower, priced.upper).groupby(later.rating.isna()).mean()
 
     assert coverage.between(0.87, 0.93).all()
