@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
 
 from olserve.context import Context
+from olserve.errors import Problem
 from olserve.jobs.definition import Job
 from olserve.warming import Step, warm_up
 
@@ -34,6 +35,8 @@ class Feature:
     the lowest priority, since a process that compiles can load no other kernel meanwhile."""
     periodic: Sequence[tuple[float, Callable[[Context], object]]] = ()
     """Tasks that every API process and worker repeats, each with its period in seconds."""
+    problem_page: Callable[[Request, Problem], Response] | None = None
+    """What a browser gets in place of a problem's JSON."""
 
 
 def warm_up_stages(features: Sequence[Feature]) -> tuple[list[Step], list[Step]]:

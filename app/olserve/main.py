@@ -61,6 +61,7 @@ def create_app(settings: Settings | None = None, features: Sequence[Feature] = F
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.context = context
+    app.state.problem_page = next((each.problem_page for each in features if each.problem_page), None)
     routers = [router for feature in features for router in (feature.router, feature.fast_router)]
     for router in routers:
         app.include_router(router)

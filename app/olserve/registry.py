@@ -7,9 +7,9 @@ from olserve.feature import Feature
 from olserve.inference import routes as inference
 from olserve.links import routes as links
 from olserve.models import routes as models
+from olserve.pages import routes as pages
 from olserve.predictions import open_inference
 from olserve.predictions import routes as predictions
-from olserve.reports import routes as reports
 from olserve.selections import routes as selections
 from olserve.validations import routes as validations
 from olserve.web import aliases, status
@@ -25,7 +25,7 @@ FEATURES: list[Feature] = [
     evaluations.FEATURE,
     open_inference.FEATURE,
     validations.FEATURE,
-    reports.FEATURE,
+    pages.FEATURE,
     aliases.FEATURE,
     status.FEATURE,
 ]

@@ -38,7 +38,7 @@ def test_a_release_s_database_and_export_open_whole(release, tmp_path):
     with TestClient(create_app(settings), "http://localhost", client=("127.0.0.1", 50000)) as client:
         for method, path, body, reply in calls:
             assert_holds(client.request(method, path, json=body).json(), reply)
-        for kind in ("model", "selection", "validation"):
+        for kind in ("dataset", "model", "selection", "validation", "comparison", "simulation", "evaluation"):
             for item in client.get(f"/v1/{kind}s").json()["items"]:
                 assert client.get(f"/v1/{kind}s/{item['id']}/report").status_code == 200
         client.post("/v1/models/import?name=copy", content=(release / "model.json").read_bytes())

@@ -162,9 +162,9 @@ def show(client: Client, kind: Kind, ref: AnyRef) -> Output:
 @command(commands)
 def report(
     client: Client,
-    ref: Annotated[str, typer.Argument(help="A model, or the id of a selection or a study.")],
+    ref: Annotated[str, typer.Argument(help="A model, or the id of anything that is stored.")],
     kind: Annotated[
-        Literal["model", "selection", "validation", "comparison", "simulation"] | None,
+        Kind | None,
         typer.Option(help="What a name refers to. Default: model."),
     ] = None,
     output: Target = None,

@@ -121,11 +121,11 @@ class DeriveRequest(RequestModel):
         json_schema_extra={
             "examples": [
                 {
-                    "name": "priced",
+                    "name": "by-district",
                     "steps": [
                         {"op": "filter", "where": "price > 0"},
-                        {"op": "aggregate", "by": ["listing_id"], "columns": {"mean_price": "mean(price)"}},
-                        {"op": "join", "dataset": "listings", "on": {"listing_id": "id"}},
+                        {"op": "aggregate", "by": ["district"], "columns": {"mean_price": "mean(price)"}},
+                        {"op": "join", "dataset": "synthetic-listings", "on": "district"},
                     ],
                 }
             ]

@@ -13,7 +13,9 @@ from olserve_core.prediction.results import Interval, Unknown
 
 
 class _Body(RequestModel):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"dataset": "listings@2", "level": 0.9}]})
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"dataset": "synthetic-listings", "level": 0.9}]}
+    )
 
     dataset: str
     name: Name | None = None
@@ -72,7 +74,7 @@ class ScoreResult(BaseModel):
 
 
 class ComparablesRequest(RequestModel):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"row": {"area": 60, "zone": "a"}}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"row": {"area": 60, "district": "harbour"}}]})
 
     row: dict[str, Any] = Field(description="As in a prediction. It may lack fields.")
     limit: int = Field(5, ge=1, le=MAX_COMPARABLES)

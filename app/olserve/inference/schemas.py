@@ -14,7 +14,11 @@ class HypothesesRequest(_WithLevel):
     """Linear equations in the coefficients, each tested alone and all together."""
 
     model_config = ConfigDict(
-        json_schema_extra={"examples": [{"hypotheses": ["area = 60", "`zone[b]` - `zone[c]` = 0"]}]}
+        json_schema_extra={
+            "examples": [
+                {"hypotheses": ["bedrooms = 0.05", "`district[suburbs]` - `district[university]` = 0"]}
+            ]
+        }
     )
 
     hypotheses: list[str] = Field(min_length=1, max_length=MAX_HYPOTHESES)
@@ -23,7 +27,7 @@ class HypothesesRequest(_WithLevel):
 class MarginsRequest(_WithLevel):
     """Send either `by` or `slope`."""
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"by": "zone"}, {"slope": "area"}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"by": "district"}, {"slope": "area"}]})
 
     by: str | None = Field(None, description="A column, or a factor of the formula, to set in every row.")
     slope: str | None = Field(None, description="A numeric column, for its average marginal effect.")

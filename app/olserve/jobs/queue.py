@@ -1,10 +1,12 @@
 """Putting jobs on the DBOS queue, and stopping them."""
 
+from contextlib import suppress
+
 import sqlalchemy as sa
 lazy from dbos import DBOSClient, DBOSPortableJSONSerializer  # half a second that a restart cannot spare
 
 from olserve.context import Context
-from olserve.errors import TooMany
+from olserve.errors import StorageFull, TooMany, Unavailable
 from olserve.jobs.definition import Admission
 from olserve.storage import catalog
 from olserve.storage.database import Database
@@ -107,3 +109,18 @@ def conclude_wait(db: Database, job_id: str, keep: bool) -> Resource:
         if resource.status == "failed":
             connection.execute(resources.delete().where(resources.c.id == job_id, ~resources.c.announced))
         return resource
+
+
+def keep_if_failed(db: Database, job_ids: list[str]) -> None:
+    """Someone has seen these jobs, and will want the reason if they fail. That costs them no version."""
+    unannounced = resources.c.id.in_(job_ids) & ~resources.c.announced
+    with db.read() as connection:
+        if connection.scalar(sa.select(resources.c.id).where(unannounced).limit(1)) is None:
+            return
+    with suppress(Unavailable, StorageFull), db.write() as connection:
+        connection.execute(resources.update().where(unannounced).values(announced=True))
+
+
+def request_of(db: Database, job_id: str) -> bytes | None:
+    with db.read() as connection:
+        return connection.scalar(sa.select(resources.c.request).where(resources.c.id == job_id))

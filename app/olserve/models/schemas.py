@@ -57,8 +57,12 @@ class FitRequest(FitOptions):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
-                {"dataset": "ames", "name": "price", "formula": "log(price) ~ area + Neighborhood"},
-                {"dataset": "listings", "name": "nightly", "target": "price", "group": "host_id"},
+                {"dataset": "synthetic-listings", "name": "automatic", "target": "price"},
+                {
+                    "dataset": "synthetic-listings",
+                    "name": "simple",
+                    "formula": "log(price) ~ area + district",
+                },
             ]
         }
     )

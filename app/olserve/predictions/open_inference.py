@@ -3,16 +3,17 @@
 from functools import partial
 from importlib.metadata import version
 from math import prod
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from fastapi import Request, Response
-from msgspec import Meta, Raw, Struct, field
+from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from olserve.feature import Feature
 from olserve.predictions.decoding import check_size, decode_column, release, without_nan
 from olserve.predictions.directory import Directory
+from olserve.predictions.schemas import DEMO_ROW
 from olserve.predictions.service import Served
 from olserve.web.routing import AppContext, api_router, context_of, decode_json, json_reply
 from olserve.web.status import ready
@@ -22,7 +23,15 @@ from olserve_core.errors import listing
 from olserve_core.prediction.results import Options, none_priced
 
 _DATATYPES = {"number": "FP64", "boolean": "BOOL", "date": "BYTES", "text": "BYTES"}
-_EXAMPLE = [{"name": "area", "datatype": "FP64", "shape": [2], "data": [60, 45]}]
+_EXAMPLE = [
+    {
+        "name": name,
+        "datatype": {int: "FP64", bool: "BOOL", str: "BYTES"}[type(cell)],
+        "shape": [1],
+        "data": [cell],
+    }
+    for name, cell in DEMO_ROW.items()
+]
 
 
 class TensorMetadata(Struct):
@@ -42,7 +51,7 @@ class RequestedOutput(Struct):
 class InferenceRequest(Struct):
     """`parameters` takes `interval`, `level` and `unknown`, as the native route does."""
 
-    inputs: Annotated[list[Tensor], Meta(examples=[_EXAMPLE])]
+    inputs: list[Tensor]
     id: str | None = None
     parameters: Options = field(default_factory=Options)
     outputs: list[RequestedOutput] = []
@@ -91,6 +100,12 @@ _decoder = msgspec.json.Decoder(_Outline)
 
 router = api_router("open inference protocol")
 FEATURE = Feature(router, schemas=_SCHEMAS)
+_BODY = {
+    "required": True,
+    "content": {
+        "application/json": _REQUEST["content"]["application/json"] | {"example": {"inputs": _EXAMPLE}}
+    },
+}
 
 
 @router.get("/v2")
@@ -201,7 +216,7 @@ def _add_routes(prefix: str, *parameters: str) -> None:
     for method, suffix, endpoint, reply, extra in (
         ("GET", "", model_metadata, _METADATA, {}),
         ("GET", "/ready", model_ready, _READY, {}),
-        ("POST", "/infer", infer, _RESPONSE, {"requestBody": _REQUEST | {"required": True}}),
+        ("POST", "/infer", infer, _RESPONSE, {"requestBody": _BODY}),
     ):
         router.add_api_route(
             prefix + suffix,

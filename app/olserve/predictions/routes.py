@@ -7,7 +7,7 @@ from olserve.errors import problem
 from olserve.feature import Feature
 from olserve.predictions.decoding import decode_request, release
 from olserve.predictions.directory import Directory
-from olserve.predictions.schemas import PredictReply, PredictRequest
+from olserve.predictions.schemas import DEMO_ROW, PredictReply, PredictRequest
 from olserve.predictions.service import Fields, Served, count_rows, is_quick
 from olserve.web.callers import is_admin
 from olserve.web.problems import problem_reply
@@ -31,6 +31,7 @@ FEATURE = Feature(
     periodic=[(_FORGET_SECONDS, lambda context: context.shared(Directory).forget_deleted())],
 )
 
+_BODY = {"schema": _REQUEST, "example": {"rows": [DEMO_ROW], "interval": "prediction", "explain": True}}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -47,7 +48,7 @@ async def get_input_schema(request: Request, context: AppContext, ref: Ref) -> d
 @fast_router.post(
     "/v1/models/{ref}/predict",
     responses={200: {"content": {"application/json": {"schema": _REPLY}}}},
-    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _REQUEST}}}},
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": _BODY}}},
 )
 async def predict(request: Request, ref: Ref) -> Response:
     """Price rows. A bad row fails alone, and values are in the units of the response column."""

@@ -1,8 +1,8 @@
 """Prediction bodies. They are msgspec's, which reads a batch several times faster than pydantic."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from olserve.errors import TooLarge
 from olserve_core.prediction.results import Options, Prediction
@@ -10,13 +10,15 @@ from olserve_core.prediction.results import Options, Prediction
 MAX_ROWS = 100_000
 MAX_VALUES = 20_000_000
 MAX_EXPLAINED_VALUES = 5_000_000
+DEMO_ROW = {"area": 60, "bedrooms": 2, "district": "harbour", "room_type": "entire home", "superhost": True}
+"""For examples: a listing that the demo's model prices."""
 
 
 class PredictRequest(Options, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Send `rows` or `columns`. Fields match by name, and extra ones are ignored."""
 
-    rows: Annotated[list[dict[str, Any]], Meta(examples=[[{"area": 60, "zone": "a"}]])] | None = None
-    columns: Annotated[dict[str, list[Any]], Meta(examples=[{"area": [60], "zone": ["a"]}])] | None = None
+    rows: list[dict[str, Any]] | None = None
+    columns: dict[str, list[Any]] | None = None
 
 
 class ServedModel(Struct):

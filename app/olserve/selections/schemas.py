@@ -36,18 +36,8 @@ class SelectionRequest(StrategyFields, FitOptions):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
-                {
-                    "dataset": "ames",
-                    "formula": "log(price) ~ area + Neighborhood * Year.Built",
-                    "method": "stepwise",
-                },
-                {
-                    "dataset": "evap",
-                    "formula": "evap ~ .",
-                    "method": "best_subset",
-                    "criterion": "bic",
-                    "top": 5,
-                },
+                {"dataset": "synthetic-listings", "formula": "log(price) ~ .", "method": "stepwise"},
+                {"dataset": "synthetic-listings", "formula": "price ~ .", "method": "best_subset", "top": 5},
             ]
         }
     )

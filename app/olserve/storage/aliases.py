@@ -17,6 +17,12 @@ from olserve.storage.resources import (
 from olserve.storage.tables import aliases, resources
 from olserve_core.errors import InputError
 
+_SELECT = (
+    sa.select(aliases.c.alias, resources.c.id, resources.c.name, resources.c.version)
+    .join(resources, aliases.c.model == resources.c.id)
+    .order_by(aliases.c.name, aliases.c.alias)
+)
+
 
 class Alias(Reference):
     """An alias, and the version that it points at."""
@@ -49,8 +55,7 @@ def remove_alias(db: Database, ref: str, alias: str) -> None:
 
 def list_aliases(db: Database, ref: str | None = None) -> list[Alias]:
     """Every alias of the model's name, or of any."""
-    query = sa.select(aliases.c.alias, resources.c.id, resources.c.name, resources.c.version)
-    query = query.join(resources, aliases.c.model == resources.c.id).order_by(aliases.c.name, aliases.c.alias)
+    query = _SELECT
     with db.read() as connection:
         if ref is not None:
             name = locate(connection, ALIASED_KIND, f"{ref}@latest" if _is_bare_name(ref) else ref).name
@@ -79,12 +84,11 @@ def model_refs(db: Database) -> dict[str, str]:
         return {row.id: f"{row.name}@{row.version}" if row.version else row.id for row in rows}
 
 
-def live_versions(db: Database, models: list[Resource]) -> dict[str | None, int]:
-    """The live version of each of these models' names that has one."""
-    query = sa.select(aliases.c.name, resources.c.version).join(resources, aliases.c.model == resources.c.id)
-    query = query.where(aliases.c.alias == LIVE, aliases.c.name.in_({model.name or "" for model in models}))
+def aliases_of_names(db: Database, models: list[Resource]) -> list[Alias]:
+    """Every alias of these models' names, whichever version it points at."""
+    query = _SELECT.where(aliases.c.name.in_({model.name or "" for model in models}))
     with db.read() as connection:
-        return {row.name: row.version for row in connection.execute(query)}
+        return [Alias(**row) for row in connection.execute(query).mappings()]
 
 
 def _is_bare_name(ref: str) -> bool:

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from olserve.errors import Conflict, NotFound
 from olserve.storage.database import Database
-from olserve.storage.tables import aliases, resources
+from olserve.storage.tables import aliases, resources, uses
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
@@ -143,6 +143,23 @@ def list_unfinished(db: Database, limit: int) -> list[Resource]:
     query = SELECT.where(resources.c.status.in_(UNFINISHED)).order_by(resources.c.position)
     with db.read() as connection:
         return [Resource(*row) for row in connection.execute(query.limit(limit))]
+
+
+def list_users(db: Database, used: Resource, limit: int) -> list[Resource]:
+    """What was made from a resource, and so keeps it from being deleted. Newest first."""
+    query = SELECT.join(uses, uses.c.user_id == resources.c.id).where(uses.c.used_id == used.id)
+    with db.read() as connection:
+        rows = connection.execute(query.order_by(resources.c.position.desc()).limit(limit))
+        return [Resource(*row) for row in rows]
+
+
+def list_references(db: Database, kind: str, limit: int) -> list[Reference]:
+    """The newest that are ready for use, without the cost of their results."""
+    query = sa.select(resources.c.id, resources.c.name, resources.c.version)
+    query = query.where(resources.c.kind == kind, resources.c.status == "succeeded")
+    with db.read() as connection:
+        rows = connection.execute(query.order_by(resources.c.position.desc()).limit(limit))
+        return [Reference(**row) for row in rows.mappings()]
 
 
 def list_page(

@@ -60,11 +60,10 @@ def read(context: Context, validation: Resource, start: int, stop: int) -> list[
     return [record for part in parts for record in part.records()]
 
 
-def sample(context: Context, validation: Resource, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The actual and predicted values of up to `most` rows, spread over them all."""
+def sample(context: Context, validation: Resource, most: int) -> list[Observation]:
+    """Up to `most` rows, spread over them all."""
     parts = _at(context, validation, spread_over(np.arange(count(validation)), most))
-    actual, predicted = np.hstack([np.empty((2, 0)), *([part.actual, part.predicted] for part in parts)])
-    return actual, predicted
+    return [record for part in parts for record in part.records()]
 
 
 def _steps(numbers: np.ndarray) -> np.ndarray:

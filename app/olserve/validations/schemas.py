@@ -44,7 +44,7 @@ class ValidationRequest(SchemeRequest):
     """Measure a model's errors on rows that it did not see, following its whole recipe in every resample."""
 
     model_config = ConfigDict(
-        json_schema_extra={"examples": [{"model": "price", "method": "kfold", "repeats": 5}]}
+        json_schema_extra={"examples": [{"model": "demo", "method": "kfold", "repeats": 5}]}
     )
 
     model: str
@@ -54,7 +54,7 @@ class ValidationRequest(SchemeRequest):
 class ComparisonRequest(SchemeRequest):
     """Rank models of one column, on the same rows and splits, or on a new `dataset`."""
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"models": ["price@1", "price@2"]}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [{"models": ["demo", "demo-by-area"]}]})
 
     models: list[str] = Field(min_length=2, max_length=MAX_COMPARED)
     metric: Metric = Field("mse", description="What to rank by.")
@@ -73,7 +73,9 @@ class SimulationRequest(StudyRequest):
 
     model_config = ConfigDict(
         json_schema_extra={
-            "examples": [{"model": "fat", "formula": "PercentB ~ .", "strategies": [{"method": "backward"}]}]
+            "examples": [
+                {"model": "demo-by-area", "formula": "price ~ .", "strategies": [{"method": "backward"}]}
+            ]
         }
     )
 

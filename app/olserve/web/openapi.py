@@ -25,6 +25,7 @@ PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 _LOCATION = {"description": "The path of the resource.", "schema": {"type": "string"}}
 _RETRY_AFTER = {"description": "With 429 and 503: the seconds to wait.", "schema": {"type": "integer"}}
+_DEMO_NAMES = {"/v1/datasets/": "synthetic-listings", "/v1/models/": "demo", "/v2/models/": "demo"}
 _HEADERS = {
     "201": {"Location": _LOCATION},
     "202": {"Location": _LOCATION},
@@ -48,6 +49,7 @@ def add_docs(app: FastAPI, schemas: Mapping[str, object]) -> None:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}, {}]
         _declare_headers(document)
+        _suggest_the_demo(document)
         _spell_out_types(document)
         _make_defaults_optional(document)
         return document
@@ -56,7 +58,7 @@ def add_docs(app: FastAPI, schemas: Mapping[str, object]) -> None:
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> Response:
-        return get_swagger_ui_html(
+        page = get_swagger_ui_html(
             openapi_url="openapi.json",
             title="olserve",
             swagger_js_url="docs/swagger-ui-bundle.js",
@@ -64,6 +66,8 @@ def add_docs(app: FastAPI, schemas: Mapping[str, object]) -> None:
             swagger_favicon_url="data:,",
             swagger_ui_parameters={"validatorUrl": None},
         )
+        page.headers["Content-Security-Policy"] = "frame-ancestors 'none'"
+        return page
 
     app.mount("/docs", StaticFiles(packages=[("fastapi_swagger", "resources")]))
 
@@ -73,6 +77,17 @@ def _declare_headers(document: dict[str, Any]) -> None:
         for status, reply in operation["responses"].items():
             if status in _HEADERS:
                 reply["headers"] = _HEADERS[status]
+
+
+def _suggest_the_demo(document: dict[str, Any]) -> None:
+    """The examples of bodies are for `olserve serve --demo`, and so are those of paths, but for deleting."""
+    for path, operations in document["paths"].items():
+        example = next((name for start, name in _DEMO_NAMES.items() if path.startswith(start)), None)
+        for method, operation in operations.items():
+            in_path = [each for each in operation.get("parameters", ()) if each["in"] == "path"]
+            if example and method != "delete":
+                for parameter, value in zip(in_path, (example, "1" if "{version}" in path else "live")):
+                    parameter["example"] = value
 
 
 def _spell_out_types(document: dict[str, Any]) -> None:

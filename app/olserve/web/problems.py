@@ -9,16 +9,23 @@ from olserve.errors import Problem, problem, problem_of
 from olserve_core.errors import listing
 
 MEDIA_TYPE = "application/problem+json"
+# These mark a page's own call. Offered Basic, its browser would ask for a password, and never forget it.
+_SCRIPT_HEADERS = frozenset(["referer", "sec-fetch-mode"])
 
 
 def problem_reply(failure: Problem) -> Response:
     reply = Response(failure.model_dump_json(), failure.status, media_type=MEDIA_TYPE)
     if failure.status == 401:
         reply.headers.append("WWW-Authenticate", 'Bearer realm="olserve"')
-        reply.headers.append("WWW-Authenticate", 'Basic realm="olserve"')  # makes a browser ask for the key
     elif failure.status in (429, 503):
         reply.headers["Retry-After"] = "2"
     return reply
+
+
+def wants_page(request: Request) -> bool:
+    """Whether a person is asking. Java's `HttpURLConnection` also names HTML, but along with GIF."""
+    accepted = request.headers.get("accept", "")
+    return request.method == "GET" and accepted.startswith("text/html") and "image/gif" not in accepted
 
 
 async def error_reply(request: Request, error: Exception) -> Response:
@@ -45,7 +52,10 @@ async def error_reply(request: Request, error: Exception) -> Response:
             failure = problem_of(error)
     if request.scope["path"].startswith("/v2"):  # where clients of the Open Inference Protocol look
         failure = failure.model_copy(update={"error": failure.detail})
-    reply = problem_reply(failure)
+    problem_page = request.app.state.problem_page
+    reply = problem_page(request, failure) if problem_page and wants_page(request) else problem_reply(failure)
+    if failure.status == 401 and not wants_page(request) and _SCRIPT_HEADERS.isdisjoint(request.headers):
+        reply.headers.append("WWW-Authenticate", 'Basic realm="olserve"')
     reply.headers.update(headers)
     return reply
 

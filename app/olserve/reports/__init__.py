@@ -1,1 +1,0 @@
-"""Pages for people: the overview, and a report on each model and study."""
