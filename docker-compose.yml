@@ -91,11 +91,11 @@ services:
 
   dask-scheduler:
     <<: *dask
-    command: [scheduler, --no-dashboard]
+    command: [scheduler, --no-dashboard, --preload, olserve.links.cluster]
 
   dask-worker:
     <<: *dask
-    command: [worker, "tcp://dask-scheduler:8786", --no-dashboard]
+    command: [worker, "tcp://dask-scheduler:8786", --no-dashboard, --preload, olserve.links.cluster]
     volumes: *lake
     depends_on: [dask-scheduler]
     deploy:

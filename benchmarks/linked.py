@@ -45,7 +45,9 @@ def in_duckdb(lake: Path) -> np.ndarray:
     columns = ["1", *NAMES, "y"]
     sums = ", ".join(f"sum({a} * {b})" for a, b in combinations_with_replacement(columns, 2))
     products = np.zeros((len(columns), len(columns)))
-    products[np.triu_indices(len(columns))] = duckdb.sql(f"SELECT {sums} FROM '{lake}/short/*'").fetchone()
+    products[np.triu_indices(len(columns))] = duckdb.sql(
+        f"SELECT {sums} FROM '{lake}/short/*.parquet'"
+    ).fetchall()[0]
     products += np.triu(products, 1).T
     return np.linalg.solve(products[:-1, :-1], products[:-1, -1])
 

@@ -94,7 +94,7 @@ def problem_of(error: Exception) -> Problem:
     match error:
         case ServiceError():
             if isinstance(error, Unreachable):
-                log.error(error.code, exc_info=error)
+                log.error(error.code, extra={"fields": {"reason": str(error.__cause__ or error)}})
             return problem(error.status, error.code, error.message)
         case FormulaError():
             return problem(422, error.code, error.message, position=error.position)

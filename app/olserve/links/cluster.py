@@ -15,7 +15,7 @@ from olserve_core.parallel import single_threaded_blas
 from olserve_core.partitions.running import in_order
 from olserve_core.progress import Progress
 
-_CONNECT_SECONDS = 5
+_CONNECT_SECONDS = 10
 _NO_WORKER_SECONDS = 60
 _TASKS_PER_THREAD = 4
 

@@ -92,7 +92,7 @@ class Source:
     def faults_named(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (OSError, pa.ArrowInvalid) as error:
             message = f"The source '{self.name}' cannot be read. The server's log has the reason."
             raise Unreachable("source_unreachable", message) from error
 

@@ -12,13 +12,13 @@ _OF_THE_RESOURCE = {"id", "name", "version", "created_at", "finished_at", "datas
 
 
 def post(api, route, **body):
-    reply = api.post(f"/v1/{route}", json=body, headers={"Prefer": "wait=90"})
+    reply = api.post(f"/v1/{route}", json=body, headers={"Prefer": "wait=80"})
     assert reply.status_code == 201, reply.text
     return reply.json()
 
 
 def refusal(api, route, **body):
-    reply = api.post(f"/v1/{route}", json=body, headers={"Prefer": "wait=90"})
+    reply = api.post(f"/v1/{route}", json=body, headers={"Prefer": "wait=80"})
     assert reply.is_error, reply.text
     return reply.status_code, reply.json()["code"], reply.json()["detail"]
 

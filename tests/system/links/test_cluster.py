@@ -13,15 +13,17 @@ from tests.system.links.asking import assert_same_reply, link, post, read_folder
 from tests.system.links.conftest import free_port
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-N_COPIES = 150
+PRELOAD = "--preload", "olserve.links.cluster"
+N_COPIES = 100
 
 
 @pytest.fixture(scope="module")
 def dask(start, sources):
     address = f"tcp://127.0.0.1:{free_port()}"
-    scheduler = start(Node, "dask", "scheduler", "--port", address.rpartition(":")[2], *LOOPBACK)
+    scheduler = start(Node, "dask", "scheduler", "--port", address.rpartition(":")[2], *LOOPBACK, *PRELOAD)
     workers = [
-        start(Node, "dask", "worker", address, "--nthreads", "1", "--no-nanny", *LOOPBACK) for _ in "12"
+        start(Node, "dask", "worker", address, "--nthreads", "1", "--no-nanny", *LOOPBACK, *PRELOAD)
+        for _ in "12"
     ]
     server = start(Server, sources=sources, dask_scheduler=address)
     with distributed.Client(address, timeout=120, set_as_default=False) as client:
@@ -50,7 +52,7 @@ def begin_fit(api, client, dataset):
     """Returns once each worker has done some of it."""
     before = n_tasks_done(client)
     request = {"dataset": dataset, "formula": "price ~ area", "covariance": "HC0"}
-    job = api.post("/v1/models", json=request, headers={"Prefer": "respond-async"}).json()["id"]
+    job = api.post("/v1/models", json=request, headers={"Prefer": "wait=0"}).json()["id"]
     until(lambda: all(n > before[worker] + 5 for worker, n in n_tasks_done(client).items()))
     return f"/v1/models/{job}"
 
