@@ -15,6 +15,7 @@ from olserve_core.spellings import ColumnType
 from olserve_core.table import READING_KEY, Reading, reading_of
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
+_MUCH_MEMORY = 2**24
 
 
 def field_of(name: str, kind: pa.DataType, reading: Reading) -> pa.Field:
@@ -39,8 +40,16 @@ def without_nan(column: pa.Array) -> pa.Array:
     return pa.array(column.to_numpy() + 0.0, from_pandas=True) if column.type == pa.float64() else column
 
 
-def contiguous(column: pa.ChunkedArray) -> pa.Array:
+def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def give_back(n_bytes: int) -> None:
+    """After work on that many bytes. Arrow keeps freed memory a while, which is fast but adds to the peak."""
+    if n_bytes > _MUCH_MEMORY:
+        pa.default_memory_pool().release_unused()
 
 
 def _open_field(field: pa.Field, array: pa.Array) -> pa.Field:
@@ -76,4 +85,5 @@ def as_levels(codes: pa.Array, texts: pa.StringArray, kept: np.ndarray) -> pa.Di
     by_rank = np.full(len(texts), -1, np.int32)
     by_rank[ranks[kept]] = np.flatnonzero(kept)
     recode = pa.array(np.cumsum(by_rank >= 0, dtype=np.int32)[ranks] - 1, mask=None if kept.all() else ~kept)
+    give_back(texts.nbytes)
     return pa.DictionaryArray.from_arrays(recode.take(codes), texts.take(by_rank[by_rank >= 0]), safe=False)

@@ -7,7 +7,7 @@ from olserve.datasets.arrays import type_of
 from olserve.datasets.decimals import Decimals, as_decimals
 from olserve.datasets.schemas import ColumnProfile, Level
 from olserve_core.spellings.dates import MS_PER_DAY
-from olserve_core.table import as_table, reading_of
+from olserve_core.table import TICKS_PER_DAY, reading_of
 
 _QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _TOP_LEVELS = 10
@@ -32,11 +32,17 @@ def profile(field: pa.Field, column: pa.Array, decimals: Decimals | None) -> Col
     elif kind == "boolean":
         _count_levels(summary, pa.array([False, True]), np.array([column.false_count, column.true_count]))
     elif kind == "date":
-        days = as_table(pa.table({"days": column}))["days"].values
+        days = _days(column)
         _describe(summary, days, as_decimals(days, most_places=0))
     else:
         _describe(summary, column.to_numpy(), decimals)
     return summary
+
+
+def _days(dates: pa.Array) -> np.ndarray:
+    if dates.type == pa.date32():
+        return dates.view(pa.int32()).to_numpy(zero_copy_only=False).astype(float)
+    return dates.view(pa.int64()).to_numpy(zero_copy_only=False) / TICKS_PER_DAY[dates.type.unit]
 
 
 def _count_levels(summary: ColumnProfile, levels: pa.Array, counts: np.ndarray) -> None:

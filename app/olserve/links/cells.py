@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from olserve.datasets.reading.columnar import cells_of
-from olserve.datasets.reading.source import cell_text
+from olserve.datasets.reading.source import plain_text
 from olserve_core.errors import InputError
 from olserve_core.spellings import ColumnType, read_cell
 from olserve_core.spellings.cells import missing_values
@@ -54,7 +54,7 @@ class LinkedColumn:
         """Each distinct cell is read once."""
         spelling, texts = self.reading.spelling, cells.dictionary
         if pa.types.is_floating(texts.type):
-            texts = pa.array(map(cell_text, texts.to_pylist()), pa.string())
+            texts = pa.array(map(plain_text, texts.to_pylist()), pa.string())
         texts = texts.cast(pa.string())
         if self.type != "text":
             distinct = pa.array(map(self._value, texts.to_pylist()), pa.float64())

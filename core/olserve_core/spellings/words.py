@@ -26,6 +26,8 @@ TRUTHS = BOOLEANS | {"y": 1.0, "1": 1.0, "1.0": 1.0, "n": 0.0, "0": 0.0, "0.0": 
 EXACT_INTEGERS = 2**53
 """From here on, two integers can share one float."""
 
+_MAY_COMPOSE = r"[^\x00-\x{2ff}\x{2010}-\x{20cf}\x{2500}-\x{27bf}\x{fe0f}\x{1f000}-\x{1faff}]"
+"""Anything but Latin letters, punctuation, currency signs and emoji."""
 _NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))} | {ord("￥"): ord("¥")}
 
 
@@ -45,11 +47,11 @@ def folded(text: str) -> str:
 
 
 def tidy_all(texts: pa.StringArray) -> pa.StringArray:
-    """`tidy` for many cells. Only those with a character past the Latin letters can need composing."""
+    """`tidy` for many cells."""
     texts = pc.utf8_trim(texts, PADDING)
     if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         return texts
-    foreign = pc.match_substring_regex(texts, r"[^\x00-\x{2ff}]")
+    foreign = pc.match_substring_regex(texts, _MAY_COMPOSE)
     tidied = pa.array([tidy(text) for text in texts.filter(foreign).to_pylist()], pa.string())
     return pc.replace_with_mask(texts, foreign, tidied)
 

@@ -231,3 +231,26 @@ def test_a_csv_download_uploads_as_the_same_data(client, upload):
     rows = client.get("/v1/datasets/second/rows").json()["items"]
     columns["at"] = [moment.isoformat() for moment in columns["at"]]
     assert {name: [row[name] for row in rows] for name in columns} == columns
+
+
+@pytest.mark.parametrize("name", ["End of terrace", "*Sunny flat", "Updated cottage"])
+def test_the_last_row_of_a_padded_file_is_no_note(read, name):
+    text = f"name, beds, price\nOld Mill, 1, 50\nRed Barn, 2, 95\n{name}, 4, 120\n"
+    assert read(text).columns["price"] == [50, 95, 120]
+    assert read(text + "Source: agency, June\n").columns["price"] == [50, 95, 120]
+
+
+def test_a_cell_too_many_is_no_row_name_under_a_header_without_quotes(read):
+    with pytest.raises(InputError, match="Line 2 has 3 cell"):
+        read('name,area\n"Old Mill",30,5\n"Red Barn",45,5\n')
+
+
+def test_a_host_called_max_may_have_the_figures_of_a_summary(read):
+    assert read("host,beds,price\nAnn,1,50\nMax,3,120\nBob,3,120\nCy,2,80\n").columns["beds"] == [1, 3, 3, 2]
+
+
+@pytest.mark.parametrize(
+    "save", [lambda cells: workbook(flats=[["x"], *zip(cells)]), lambda c: parquet({"x": c})]
+)
+def test_a_typed_number_keeps_its_digits_as_text(read, save):
+    assert read(save([1.234, 2.5]), types={"x": "text"}).columns["x"] == ["1.234", "2.5"]

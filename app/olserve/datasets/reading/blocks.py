@@ -51,7 +51,8 @@ def batches(body: Body, as_text: Collection[str]) -> Iterator[Batch]:
     positions = {name: str(position) for position, name in enumerate(body.names)}
     marks = {positions[name]: mark for name, mark in body.marks.items() if name not in as_text}
     # A block costs time for each column, but several are in memory at once.
-    size = max(_BLOCK_BYTES, min(2**13 * len(body.names), body.end // 8))
+    width = len(body.names)
+    size = max(min(_BLOCK_BYTES, 2**19 * width), min(2**13 * width, body.end // 8))
     at = body.start
     with body.path.open("rb") as file:
         while at < body.end:
@@ -104,24 +105,31 @@ def _if_regular(body: Body, block: bytes, marks: Mapping[str, Mark]) -> pl.DataF
         return None
     if len(quotes) and delimiter == "\t" and block.count(b"\n") != len(frame) + 1:
         return None  # see `_holds_whole_rows`
-    if frame.to_series(-1).has_nulls():
-        delimiters = np.flatnonzero(data == ord(delimiter))
-        ranks = np.searchsorted(delimiters, quotes)
-        if len(delimiters) - (ranks[1::2] - ranks[::2]).sum() != len(frame) * (frame.width - 1):
-            return None
-    return None if _may_have_blank_row(frame) else frame
+    if frame.to_series(-1).has_nulls() and _n_delimiters(data, delimiter) != len(frame) * (frame.width - 1):
+        return None
+    return None if _has_blank_row(frame) else frame
 
 
-def _may_have_blank_row(frame: pl.DataFrame) -> bool:
-    if any(column.dtype == pl.Float64 and not column.has_nulls() for column in frame):
-        return False
+def _n_delimiters(data: np.ndarray, delimiter: str) -> int:
+    """Those outside quotes."""
+    is_quote = data == ord('"')
+    is_delimiter = data == ord(delimiter)
+    if not is_quote.any():
+        return int(np.count_nonzero(is_delimiter))
+    is_quote = is_quote.compress(is_quote | is_delimiter)
+    return int(np.count_nonzero(~is_quote & ~np.logical_xor.accumulate(is_quote)))
+
+
+def _has_blank_row(frame: pl.DataFrame) -> bool:
+    """Trimming is slow, so it is left for rows in which no cell starts with a printable ASCII character."""
     is_empty = pl.Series([True])
     for column in frame:
-        text = column.str.strip_chars(PADDING) == "" if column.dtype == pl.String else column.is_null()
-        is_empty = text.fill_null(True) & is_empty
+        is_padding = (column < "!") | (column > "~") if column.dtype == pl.String else column.is_null()
+        is_empty = is_padding.fill_null(True) & is_empty
         if not is_empty.any():
             return False
-    return True
+    texts = frame.filter(is_empty).select(pl.all().cast(pl.String).str.strip_chars(PADDING).fill_null(""))
+    return bool(texts.select(pl.all_horizontal(pl.all() == "").any()).item())
 
 
 def _parse(body: Body, block: bytes, marks: Mapping[str, Mark]) -> pl.DataFrame:
@@ -144,20 +152,16 @@ def _parse(body: Body, block: bytes, marks: Mapping[str, Mark]) -> pl.DataFrame:
     # Beside decimal commas, Polars would take the point of 1.234 for a decimal one too.
     if not (has_commas and (b"." in block or body.dialect.delimiter == ",")):
         with suppress(pl.exceptions.ComputeError):
-            frame = read(marks).rechunk()
-            if not any(np.isinf(frame[name].to_numpy()).any() for name in marks):
-                return frame
+            return read(marks)
     return pl.DataFrame([_as_floats(column, marks.get(column.name)) for column in read(())])
 
 
 def _as_floats(column: pl.Series, mark: Mark | None) -> pl.Series:
-    if mark is None:
+    if mark is None or (mark == "," and column.str.contains(".", literal=True).any()):
         return column
     texts = column.str.strip_chars(PADDING)
-    plain = texts if mark == "." else texts.str.replace_many({",": ".", ".": ","})
-    numbers = plain.cast(pl.Float64, strict=False)
-    fits = numbers.is_finite().fill_null(False) | texts.is_in(list(NO_VALUE)).fill_null(True)
-    return numbers if fits.all() else column
+    numbers = texts.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
+    return numbers if texts.filter(numbers.is_null()).is_in(list(NO_VALUE)).all() else column
 
 
 def _rewritten(body: Body, start: int, stop: int) -> tuple[bytes, int, int]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from olserve.datasets.reading.header import name_columns
-from olserve.datasets.reading.source import Batch, Declared, Limits, Source, array_of, cell_text, unreadable
+from olserve.datasets.reading.source import Batch, Declared, Limits, Source, array_of, plain_text, unreadable
 from olserve.datasets.reading.text import start_of
 from olserve_core.spellings.words import tidy
 from olserve_core.table import TICKS_PER_DAY, as_printed
@@ -157,7 +157,7 @@ def _note_levels(declared: Declared, cells: pa.Array) -> None:
     if pa.types.is_dictionary(cells.type):
         declared.levels |= dict.fromkeys(map(tidy, cells.dictionary.drop_null().to_pylist()))
     elif cells.type != pa.string():
-        seen = {*declared.levels, *filter(None, map(cell_text, cells.unique().to_pylist()))}
+        seen = {*declared.levels, *filter(None, map(plain_text, cells.unique().to_pylist()))}
         declared.levels = dict.fromkeys(sorted(seen, key=float))
 
 

@@ -4,19 +4,19 @@ import re
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from olserve.datasets.arrays import field_of, type_of
-from olserve.datasets.reading.collect import Cells, Collected, collect, narrowed
-from olserve.datasets.reading.infer import Draft, Typed, named_cells
+from olserve.datasets.arrays import field_of, give_back, type_of
+from olserve.datasets.reading.collect import Cells, Collected, Converter, collect, narrowed
+from olserve.datasets.reading.infer import Draft, Typed, converted_like, named_cells
 from olserve.datasets.reading.source import Declared, Overrides, Source, pool_size, unreadable
 from olserve.datasets.reading.totals import without_totals
 from olserve_core.errors import InputError, Notice, did_you_mean, listing
 from olserve_core.spellings import ColumnType, Spelling
 from olserve_core.spellings.cells import missing_values
-from olserve_core.spellings.numbers import Mark
 from olserve_core.spellings.words import as_text
 from olserve_core.table import Reading
 
@@ -31,14 +31,23 @@ def type_columns(source: Source, overrides: Overrides) -> tuple[pa.Table, list[N
     }
     overrides = replace(overrides, types={**categories, **overrides.types})
     as_text = {name for name, kind in overrides.types.items() if kind != "number"} | overrides.keep_na
-    columns, n_blank = collect(source, as_text, overrides.exclude)
+    spellings = {name: Spelling(mark, na=overrides.na) for name, mark in source.marks.items()}
+
+    def converter_for(name: str, cells: Cells) -> Converter | None:
+        first = Draft(name, cells, overrides, is_csv=False).proven()
+        if first is None:
+            return None
+        spellings[name] = first.reading.spelling
+        return partial(converted_like, first, name, overrides)
+
+    columns, n_blank = collect(source, as_text, overrides.exclude, converter_for)
     if not columns:
         raise unreadable("The file has no data rows. Send a header and at least one row.")
     _check_names(named, columns)
     first = next(iter(columns))
     warnings = _leave_out(columns, source, overrides)
     columns, left_out = without_totals(columns)
-    typed = _convert(columns, source, overrides)
+    typed = _convert(columns, spellings, source, overrides)
     for name in source.optional:
         if name in typed and typed[name].array.null_count == len(typed[name].array) and len(typed) > 1:
             del typed[name]
@@ -67,8 +76,13 @@ def _leave_out(columns: dict[str, Collected], source: Source, overrides: Overrid
     return [Notice("columns_skipped", message)] if unusable else []
 
 
-def _convert(columns: dict[str, Collected], source: Source, overrides: Overrides) -> dict[str, Typed]:
-    """Empties `columns`, so that each one's cells are freed once it has its type."""
+def _convert(
+    columns: dict[str, Collected], spellings: dict[str, Spelling], source: Source, overrides: Overrides
+) -> dict[str, Typed]:
+    """Empties `columns`, so that each one's cells are freed once it has its type.
+
+    `spellings` has those that were proven before their columns were collected.
+    """
     names = list(columns)
     n_rows = len(columns[names[0]])
 
@@ -78,20 +92,25 @@ def _convert(columns: dict[str, Collected], source: Source, overrides: Overrides
     def convert(name: str) -> Typed:
         if name in drafts:
             typed = drafts.pop(name).convert(file_mark, points_are_usual, file_order)
+            give_back(typed.array.nbytes)
         else:
-            typed = _of_numbers(columns.pop(name), source.marks.get(name) or file_mark or ".", overrides.na)
+            usual = Spelling(file_mark or ".", na=overrides.na)
+            typed = _of_values(columns.pop(name), spellings.get(name, usual))
         is_open = type_of(typed.array.type) == "number" and name not in overrides.types
         return with_missing_codes_named(name, typed) if is_open else typed
 
     with ThreadPoolExecutor(pool_size(n_rows)) as pool:
         texts = [name for name in names if isinstance(columns[name], Cells)]
         drafts = dict(zip(texts, pool.map(draft, texts)))
+        proven = {name: spellings[name] for name in columns if name in spellings}
         marks = {draft.numbers.proven_mark() for draft in drafts.values() if draft.type == "number"}
-        marks |= {source.marks.get(name) for name in columns}
+        kinds = {name: type_of(each.type) for name, each in columns.items() if not isinstance(each, Cells)}
+        marks |= {spelling.decimal for name, spelling in proven.items() if kinds[name] == "number"}
         file_mark = overrides.decimal or _unanimous(marks)
         # With no decimal comma anywhere, 1.234 is what it is to any program; but semicolons hint at one.
         points_are_usual = "," not in marks and source.delimiter != ";"
         orders = {draft.dates.proven_order() for draft in drafts.values() if draft.type == "date"}
+        orders |= {spelling.day_first for spelling in proven.values()}
         file_order = _unanimous(orders) if overrides.day_first is None else overrides.day_first
         return dict(zip(names, pool.map(convert, names)))
 
@@ -101,23 +120,23 @@ def _unanimous[T](votes: set[T | None]) -> T | None:
     return cast.pop() if len(cast) == 1 else None
 
 
-def _of_numbers(numbers: pa.ChunkedArray, mark: Mark, na: tuple[str, ...]) -> Typed:
-    spelling = Spelling(mark, na=na)
-    if codes := missing_values("number", spelling):
-        values = numbers.to_numpy().astype(float)
-        numbers = narrowed(np.where(np.isin(values, codes), np.nan, values))
-    return Typed(numbers, Reading(spelling))
+def _of_values(column: pa.ChunkedArray, spelling: Spelling) -> Typed:
+    if type_of(column.type) == "number" and (codes := missing_values("number", spelling)):
+        values = column.to_numpy().astype(float)
+        column = narrowed(np.where(np.isin(values, codes), np.nan, values))
+    return Typed(column, Reading(spelling))
 
 
 def with_missing_codes_named(name: str, typed: Typed) -> Typed:
     """A run of nines, such as -999, is a stray if it has a sign or a size that no other number has."""
     for code in (each for each in _extremes(typed.array) if _MISSING_CODE.fullmatch(as_text(each))):
-        values = np.asarray(typed.array, float)
-        others = values[(values != code) & ~np.isnan(values)]
+        values = np.asarray(typed.array)
+        others = values[(values != values.dtype.type(code)) & ~np.isnan(values)]
         if len(others) < 2:
             continue
-        is_far = abs(code) > max(5 * np.abs(others).max(), 10 * np.ptp(others))
-        if is_far or code < 0 <= others.min():
+        low, high = float(others.min()), float(others.max())
+        is_far = abs(code) > max(5 * high, -5 * low, 10 * (high - low))
+        if is_far or code < 0 <= low:
             where = named_cells(np.flatnonzero(values == code), [as_text(code)] * 5)
             refusal = (
                 f"Column '{name}' has cells that look like a code for missing: {where}. Upload with "
@@ -133,9 +152,9 @@ def with_missing_codes_named(name: str, typed: Typed) -> Typed:
 
 def _extremes(numbers: pa.Array | pa.ChunkedArray) -> tuple[float, float]:
     """Arrow's own function takes ten times as long."""
-    chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in getattr(numbers, "chunks", [numbers])]
-    low = min(np.fmin.reduce(chunk, initial=0) for chunk in chunks)
-    return float(low), float(max(np.fmax.reduce(chunk, initial=0) for chunk in chunks))
+    chunks = (chunk.to_numpy(zero_copy_only=False) for chunk in getattr(numbers, "chunks", [numbers]))
+    ends = [end.reduce(chunk, initial=0) for chunk in chunks for end in (np.fmin, np.fmax)]
+    return float(min(ends)), float(max(ends))
 
 
 def _could_label_rows(column: pa.Array | pa.ChunkedArray) -> bool:

@@ -59,7 +59,7 @@ class Dates:
 
     def _likeliest(self) -> list[Spelling]:
         """The orders that fit the most rows. The year is not first if that spreads the dates far wider."""
-        n_rows = {order: self._cells.counts[~np.isnan(self._read(order))].sum() for order in self._orders}
+        n_rows = {order: self._cells.n_rows(~np.isnan(self._read(order))) for order in self._orders}
         best = [order for order in self._orders if n_rows[order] == max(n_rows.values())]
         if len(best) > 1 and best[-1] == _YEAR_FIRST:
             spans = [np.fmax.reduce(days) - np.fmin.reduce(days) for days in map(self._read, best)]

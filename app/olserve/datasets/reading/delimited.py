@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from olserve.datasets.reading.blocks import QUOTE_FAULT, Body, batches
-from olserve.datasets.reading.dialect import Dialect, find_dialect
+from olserve.datasets.reading.dialect import LINE, Dialect, find_dialect
 from olserve.datasets.reading.header import (
     SAMPLE_ROWS,
     Row,
@@ -30,7 +30,6 @@ from olserve_core.spellings.words import NO_VALUE
 _SAMPLE_BYTES = 2**21
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _COMMENTS = re.compile(r"(?:\s*+#[^\r\n]*+(?:\r\n?|\n))*")
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _DECIMAL = {mark: re.compile(rf"[-+]?[0-9]*(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?") for mark in MARKS}
 _DOUBTFUL = re.compile(rf"[-+]?{EITHER_MARK}")
 
@@ -62,7 +61,7 @@ def open_delimited(path: Path, offset: int, encoding: str, overrides: Overrides,
     if re.search("[\udc80-\udcff]", above):
         raise not_text(path, "utf-8")
     first = [row for row in rows[n_rows_above:] if not is_blank(row)]
-    is_quoted = sample[len(above) :].startswith('"')
+    is_quoted = all(text.startswith('"') for _, text in top[n_rows_above - 1 : n_rows_above + 1])
     names = without_defusing(pa.array(cells, pa.string())).to_pylist()
     header = name_columns(_fit_to_rows(names, first, dialect, is_quoted))
     start = offset + _size(above)
@@ -90,7 +89,7 @@ def _size(text: str) -> int:
 
 def _comments(sample: str, delimiter: str | None) -> str:
     """The opening lines that start with #. The last of them is the header if the table has no other."""
-    lines = _LINE.findall(_COMMENTS.match(sample)[0])  # type: ignore[index]
+    lines = LINE.findall(_COMMENTS.match(sample)[0])  # type: ignore[index]
     if not lines:
         return ""
     rest = sample[sum(map(len, lines)) :]
@@ -122,7 +121,7 @@ def _end_of_table(
     """The offset at which any closing notes and blank lines begin."""
     end = path.stat().st_size
     tail = max(start, end - 4096)
-    lines = _LINE.findall(_text_at(path, tail, end - tail))[tail > start :][-SAMPLE_ROWS:]
+    lines = LINE.findall(_text_at(path, tail, end - tail))[tail > start :][-SAMPLE_ROWS:]
     last: list[Row] = []
     for line in reversed(lines):
         if line.count('"') % 2 or not (found := dialect.first_rows(line)):

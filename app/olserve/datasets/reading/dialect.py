@@ -1,7 +1,6 @@
 """How a text file separates and quotes its cells, for the few rows that are split one at a time."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from olserve.datasets.reading.source import LONGEST_ROW
 
 csv.field_size_limit(LONGEST_ROW)
 
+LINE = re.compile(r"[^\r\n]++(?:\r\n?|\n)?|\r\n?|\n")
 _DELIMITERS = "\t;|,"
 """In order of precedence: a comma is the likeliest to be part of a value."""
 _QUOTED_NAMES = re.compile(r'"[^"\r\n]*"(?: "[^"\r\n]*")+[\r\n]')
@@ -51,7 +51,7 @@ class Dialect:
         found: list[tuple[Row, str]] = []
         n_filled = 0
         with suppress(csv.Error):
-            for cells, text in self.rows(io.StringIO(sample, newline="")):
+            for cells, text in self.rows(line[0] for line in LINE.finditer(sample)):
                 if text.count(self.delimiter) == text.count(self.delimiter + " "):
                     cells[1:] = [" " + cell for cell in cells[1:]]
                 found.append((cells, text))

@@ -68,12 +68,14 @@ def title_notice(title: str) -> Notice:
 def find_notes(last: Sequence[Row], first: Sequence[Row], width: int) -> tuple[int, list[Notice]]:
     """How many of the `last` rows are notes, such as `Source: agency`, under a table with these `first`."""
     has_values = all(is_value(row[0]) for row in first[:2] if row)
+    is_padded = any(map(is_prose, first[:2]))
     start = len(last)
     for position in reversed(range(len(last) if width > 1 else 0)):
         if is_blank(row := last[position]):
             continue
         is_marked = _NOTE.match(tidy(row[0])) is not None
-        is_alone = is_blank(row[1:]) or (is_prose(row) and (is_marked or len(row) != width))
+        is_sentence = is_prose(row) and (len(row) != width or (is_marked and not is_padded))
+        is_alone = is_blank(row[1:]) or is_sentence
         if is_value(row[0]) or not (is_alone or (is_marked and has_values and _n_filled(row) < width)):
             break
         after_gap = position > 0 and is_blank(last[position - 1])

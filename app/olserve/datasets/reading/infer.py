@@ -1,6 +1,7 @@
 """Decide what one column of text holds, from all of its cells, and convert it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from olserve.datasets.arrays import as_levels
-from olserve.datasets.reading.collect import Cells, narrowed
+from olserve.datasets.arrays import as_levels, type_of
+from olserve.datasets.reading.collect import Cells, as_cells, narrowed
 from olserve.datasets.reading.dates import Dates
 from olserve.datasets.reading.levels import merge_spellings
 from olserve.datasets.reading.numbers import Numbers
@@ -86,13 +87,18 @@ class Draft:
             return replace(self._as_text(), warnings=[Notice("codes_kept_as_text", message)])
         return self._checked(*self.numbers.convert(file_mark, points_are_usual))
 
-    def _rows(self, which: np.ndarray) -> int:
-        return int(self._cells.counts[which].sum())
+    def proven(self) -> Typed | None:
+        """The numbers or dates, if they leave no doubt for the file's other columns to settle."""
+        if self.type == "date" or (self.type == "number" and self.numbers.proven_mark()):
+            with suppress(InputError):
+                typed = self.convert(None, False, None)
+                return None if typed.warnings else typed
+        return None
 
     def _guess_type(self) -> ColumnType:
         if not self._present.any():
             is_missing = _among(self._cells.texts, {*MISSING, *NULL_MARKERS, *self._overrides.na})
-            return "text" if self._keep_na or self._rows(~is_missing) else "number"
+            return "text" if self._keep_na or self._cells.n_rows(~is_missing) else "number"
         if not self._keep_na and self._is_boolean():
             return "boolean"
         if self._is_plainly_words():
@@ -124,8 +130,8 @@ class Draft:
         fits = fits & self._present
         strays = np.flatnonzero(self._present & ~fits)
         strays = strays[~np.asarray(pc.match_substring_regex(self._cells.texts.take(strays), _PLACEHOLDER))]
-        n_rows = self._rows(fits) + self._rows(strays)
-        few_rows = self._rows(strays) <= max(n_rows / 5, min(2, n_rows / 3))
+        n_rows = self._cells.n_rows(fits) + self._cells.n_rows(strays)
+        few_rows = self._cells.n_rows(strays) <= max(n_rows / 5, min(2, n_rows / 3))
         return bool(fits.any() and (few_rows or fits.sum() >= max(_MANY_LEVELS, len(strays))))
 
     def _checked(self, values: np.ndarray, spelling: Spelling) -> Typed:
@@ -171,6 +177,19 @@ class Draft:
         return Typed(
             array, Reading(Spelling(na=na, keep_na=self._keep_na, merged=merged, lists=lists)), warnings
         )
+
+
+def converted_like(first: Typed, name: str, overrides: Overrides, texts: pa.Array) -> pa.Array | None:
+    """More cells of a `proven` column, if they are all written as its first ones are."""
+    spelling = first.reading.spelling
+    kind = type_of(first.array.type)
+    draft = Draft(name, as_cells(texts), replace(overrides, types={name: kind}), is_csv=False)
+    with suppress(InputError):
+        typed = draft.convert(spelling.decimal, False, spelling.day_first)
+        is_alike = typed.reading.spelling in (spelling, replace(spelling, grouped=False))
+        if is_alike and not typed.warnings and (kind == "number" or typed.array.type == first.array.type):
+            return typed.array
+    return None
 
 
 def named_cells(rows: np.ndarray, first_texts: Sequence[str]) -> str:

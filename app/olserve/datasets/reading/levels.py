@@ -44,8 +44,9 @@ def merge_spellings(name: str, cells: Cells) -> tuple[pa.StringArray, tuple[str,
 
 
 def _has_lookalikes(texts: pa.StringArray) -> bool:
+    """One call folds them all, many times as fast as a call for each."""
     short = texts.filter(pc.less(pc.binary_length(texts), 100)).to_pylist()
-    return len(set(map(folded, short))) < len(short)
+    return len({text.rstrip(". ") for text in folded("\0".join(short)).split("\0")}) < len(short)
 
 
 def _are_words(spellings: list[str]) -> bool:

@@ -34,7 +34,7 @@ class Numbers:
         self._votes: Counter[Mark] = Counter()
         for form, at in self._forms:
             if form.proves:
-                self._votes[form.proves] += self._rows(at)
+                self._votes[form.proves] += self._cells.n_rows(at)
 
     def fits(self) -> np.ndarray:
         is_number = np.zeros(len(self._cells.texts), bool)
@@ -69,13 +69,10 @@ class Numbers:
                 values[at[values[at] != 0]] = np.nan
         return values, Spelling(mark, any(form.groups[mark] for form, _ in forms), unit)
 
-    def _rows(self, which: np.ndarray) -> int:
-        return int(self._cells.counts[which].sum())
-
     def _settle_mark(self, file_mark: Mark | None, points_are_usual: bool) -> Mark:
         doubtful = [(form, at) for form, at in self._forms if form.ambiguous]
         # One mistyped 1,5 must not turn a thousand cells like 1.234 into thousands.
-        if sum(self._rows(at) for _, at in doubtful) <= self._votes.total():
+        if sum(self._cells.n_rows(at) for _, at in doubtful) <= self._votes.total():
             return self.proven_mark() or file_mark or "."
         if self._decimal:
             return self._decimal
@@ -112,7 +109,7 @@ class Numbers:
         """Bare numbers may stand among amounts of one currency, but 95 and 95% cannot both be right."""
         units: Counter[str | None] = Counter()
         for form, at in forms:
-            units[form.unit] += self._rows(at)
+            units[form.unit] += self._cells.n_rows(at)
         n_bare = units.pop(None, 0)
         if units["%"] < n_bare:
             del units["%"]

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 lazy import polars as pl
 
-from olserve.datasets.arrays import contiguous
 from olserve.errors import TooLarge
 from olserve_core.errors import InputError, Notice
 from olserve_core.spellings import ColumnType
@@ -69,7 +68,7 @@ class Overrides:
 class Batch:
     """Some rows, as an array of text or of numbers for each column."""
 
-    columns: dict[str, pa.Array]
+    columns: dict[str, pa.Array | pa.ChunkedArray]
     n_blank: int = 0
     """The rows among them that were left out, as they had nothing in any cell."""
 
@@ -117,7 +116,7 @@ def unreadable(message: str) -> InputError:
 def batch_of(names: Sequence[str], frame: pl.DataFrame, n_blank: int = 0) -> Batch:
     """The frame's own columns are named by position, as Polars takes a name like `^a$` for a pattern."""
     table = frame.to_arrow(compat_level=pl.CompatLevel.newest())
-    return Batch(dict(zip(names, map(contiguous, table.columns))), n_blank)
+    return Batch(dict(zip(names, table.columns)), n_blank)
 
 
 def array_of(values: Sequence[object]) -> pa.Array:
@@ -136,12 +135,17 @@ def array_of(values: Sequence[object]) -> pa.Array:
 
 
 def cell_text(value: object) -> str | None:
+    """A fourth decimal keeps a true 1.234 from being read as a thousand and more."""
+    text = plain_text(value)
+    is_doubtful = isinstance(value, float | datetime.timedelta) and re.fullmatch(
+        f"-?{EITHER_MARK}", f"{text}"
+    )
+    return f"{text}0" if is_doubtful else text
+
+
+def plain_text(value: object) -> str | None:
     if value is None or value != value:
         return None
     if isinstance(value, datetime.timedelta):
-        return cell_text(value / datetime.timedelta(days=1))
-    if isinstance(value, datetime.date):
-        return value.isoformat()
-    text = as_text(value)
-    # A fourth decimal keeps a true 1.234 from being read as a thousand and more.
-    return text + "0" if isinstance(value, float) and re.fullmatch(f"-?{EITHER_MARK}", text) else text
+        value /= datetime.timedelta(days=1)
+    return value.isoformat() if isinstance(value, datetime.date) else as_text(value)

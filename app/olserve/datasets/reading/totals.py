@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from olserve.datasets.arrays import type_of
 from olserve.datasets.reading.collect import Cells, Collected
 from olserve_core.errors import Notice, listing
 from olserve_core.spellings.numbers import MARKS, number_form, read_numbers
@@ -58,11 +58,12 @@ def without_totals(columns: dict[str, Collected]) -> tuple[dict[str, Collected],
 
 def _labels(columns: Mapping[str, Collected], n_rows: int) -> dict[int, _Label]:
     """By row. A label that may be a name counts only in the last rows, as does a last row with none."""
-    first = islice(enumerate(columns.values()), _LABEL_COLUMNS)
-    texts = {position: column for position, column in first if isinstance(column, Cells)}
-    labels = {}
-    if texts and all(_is_blank(cells, -1) or _has_number(cells, [-1]) for cells in texts.values()):
-        labels = {n_rows - 1: _Label("", -1, True)} if any(_is_blank(c, -1) for c in texts.values()) else {}
+    first = list(columns.values())[:_LABEL_COLUMNS]
+    texts = {position: column for position, column in enumerate(first) if isinstance(column, Cells)}
+    labelling = [column for column in first if isinstance(column, Cells) or type_of(column.type) == "date"]
+    filled = [column for column in labelling if not _is_blank(column, -1)]
+    is_unlabelled = len(filled) < len(labelling) and all(_has_number(column, [-1]) for column in filled)
+    labels = {n_rows - 1: _Label("", -1, True)} if is_unlabelled else {}
     for position, cells in reversed(texts.items()):
         short = np.flatnonzero(pc.binary_length(cells.texts).to_numpy() <= _LONGEST_LABEL)
         has_word = pc.match_substring_regex(cells.texts.take(short), rf"(?i)(^|[ :-]){_WORD}($|[ :.-])")
@@ -105,13 +106,14 @@ def _are_summaries(columns: Mapping[str, Collected], labels: dict[int, _Label], 
             return True
         if label.may_be_a_name:
             return n_sums[at] == n_figures[at] > (not label.text and n_rows < 6)
-        is_plain_enough = label.names_a_group or re.search(_AVERAGE, label.text, re.I) or n_figures[at] > 1
         is_last = rows[at] - at == n_rows - len(rows)
-        all_agree = n_summaries[at] == n_figures[at] > 0
         is_total = re.search(_SUM, label.text, re.IGNORECASE)
-        return bool(
-            (is_total and (n_sums[at] or (is_last and has_gap[at]))) or (is_plain_enough and all_agree)
-        )
+        if is_total and (n_sums[at] or (is_last and has_gap[at])):
+            return True
+        # Alone among the listings, Max is a host.
+        is_placed = is_total or is_last or rows[at] - 1 in labels or rows[at] + 1 in labels
+        is_plain = label.names_a_group or re.search(_AVERAGE, label.text, re.IGNORECASE)
+        return bool(is_plain or (is_placed and n_figures[at] > 1)) and n_summaries[at] == n_figures[at] > 0
 
     return np.array([decide(at, label) for at, label in enumerate(labels.values())])
 
@@ -150,16 +152,18 @@ def _compare(values: np.ndarray, rows: np.ndarray, spans: list) -> tuple[np.ndar
 
 def _readings(column: Collected, rows: np.ndarray) -> list[np.ndarray]:
     """The column's numbers. Its decimal mark is not settled yet, so text is read with both."""
-    if not isinstance(column, Cells):
-        return [column.to_numpy().astype(float)]
     if not _has_number(column, rows):
         return []
+    if not isinstance(column, Cells):
+        return [column.to_numpy().astype(float)]
     shapes = Shapes(column.texts)
     return [read_numbers(shapes, mark)[column.codes] for mark in MARKS]
 
 
-def _has_number(cells: Cells, rows: np.ndarray | list[int]) -> bool:
-    return any(number_form(shape_of(text)) for text in cells.texts.take(cells.codes[rows]).to_pylist())
+def _has_number(column: Collected, rows: np.ndarray | list[int]) -> bool:
+    if not isinstance(column, Cells):
+        return type_of(column.type) == "number"
+    return any(number_form(shape_of(text)) for text in column.texts.take(column.codes[rows]).to_pylist())
 
 
 def _is_blank(column: Collected, rows: int | slice) -> np.ndarray:
