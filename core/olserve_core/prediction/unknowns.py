@@ -115,7 +115,8 @@ class Inspector:
 
     def has_misspelling(self, gap: Gap, cells: Cells, row: int) -> bool:
         strangers = self._strangers(gap, cells, row)
-        return bool(strangers) and any(_misspelling(name, strangers) for name in gap.absent)
+        unsent = (name for name in gap.absent if name not in cells.fields(row))  # a null may count as absent
+        return bool(strangers) and any(_misspelling(name, strangers) for name in unsent)
 
     def _strangers(self, gap: Gap, cells: Cells, row: int) -> tuple[str, ...]:
         """The row's fields that training did not have, if it also lacks one."""

@@ -11,6 +11,7 @@ from olserve_core.errors import InputError, Notice, listing
 from olserve_core.formula import Name
 from olserve_core.moments import Sample, Scope, Solution
 from olserve_core.prediction.model import Model
+from olserve_core.prediction.results import Options
 from olserve_core.table import Column, Table
 
 
@@ -39,6 +40,10 @@ class Truth:
             message = f"The formula fits all {len(rows):,} rows exactly. Use fewer terms."
             raise InputError("saturated_scope", message)
         self.mean = own.take(in_own).linear(model.estimate.coefficients, model.estimate.moments.shift)
+        if model.estimate.pricing:  # its coefficients leave out the similarity
+            priced = model.predictor.predict(model.predictor.reader.table(table.take(rows)), Options())
+            linear = priced.value if priced.linear is None else priced.linear
+            self.mean = np.where(np.isfinite(linear), linear, self.mean)
         true_keys, keys = (
             [term.term.key for term in layout.terms] for layout in (model.layout, scope.layout)
         )

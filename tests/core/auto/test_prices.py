@@ -208,3 +208,10 @@ def test_options_that_cannot_apply_are_refused(options, code):
         fit_automatic("price", export(30, 8)[0], **options)
 
     assert raised.value.code == code
+
+
+def test_a_null_that_counts_as_absent_is_no_misspelling(model, new):
+    others = [name for name in model.layout.inputs if name not in FORM]
+    rows = new[FORM][:5].assign(**dict.fromkeys(others, np.nan), **{f"{others[0]}_2": 1})
+
+    assert model.predict(rows).value.notna().all()

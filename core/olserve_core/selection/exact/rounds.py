@@ -13,6 +13,7 @@ from olserve_core.moments import Moments
 from olserve_core.parallel import in_threads
 from olserve_core.progress import Progress
 from olserve_core.selection.criteria import Scoring, scoring_for
+from olserve_core.selection.exact.branching import search_below
 from olserve_core.selection.exact.frontier import explore
 from olserve_core.selection.exact.leaderboard import Entry, Leaderboard
 from olserve_core.selection.exact.nodes import FIXED, FREE, OUT, Task, empty_nodes, join
@@ -69,8 +70,12 @@ def rank_subsets(search: Search, moments: Moments, progress: Progress) -> Rankin
         if monotonic() > started + time_limit + _WARM_START_GRACE:
             break
     tree = _Tree(search, space, board)
+    is_compiled = bool(search_below.signatures)  # type: ignore[attr-defined]
     try:
-        tree.run_round(report, check_time)  # the first always runs, and it settles a small scope
+        # The first round always runs, and it settles a small scope.
+        tree.run_round(report, check_time if is_compiled else report)
+        if not is_compiled:  # the time limit is for searching
+            started = monotonic()
         while len(tree.ratios):
             tree.run_round(check_time, check_time)
     except _OutOfTime:
