@@ -26,7 +26,7 @@ from olserve.storage.catalog import Draft
 from olserve.storage.parts import Part, all_part_keys, part_keys, read_part
 from olserve.storage.resources import Reference, Resource
 from olserve_core.errors import Notice
-from olserve_core.partitions import needs_sample
+from olserve_core.serving import needs_sample
 
 _CELLS_PER_PART = 1_000_000
 _OPEN_DATASETS = 16

@@ -14,9 +14,9 @@ from olserve.web.paging import Paging
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
 from olserve.web.threads import compute_once
 from olserve_core import InputError, anova, effects
-from olserve_core.diagnostics import Anova, Diagnostics, Effects
-from olserve_core.diagnostics.rows import MEASURES, Measure
 from olserve_core.errors import did_you_mean
+from olserve_core.results import Anova, Diagnostics, Effects, Measure
+from olserve_core.serving import MEASURES
 
 router = api_router("diagnostics")
 

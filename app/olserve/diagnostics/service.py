@@ -7,15 +7,15 @@ from dataclasses import replace
 import msgspec
 import pyarrow as pa
 
+import olserve_core
 from olserve.context import Context
 from olserve.datasets.rows import MAX_PAGE_CELLS, as_json
 from olserve.models.store import open_model, training_data
 from olserve.storage.resources import Resource
 from olserve.web.paging import PageRequest
-from olserve_core import diagnostics
-from olserve_core.diagnostics import Anova, Diagnostics, Influence
-from olserve_core.diagnostics.rows import MEASURES, Measure
 from olserve_core.errors import Notice
+from olserve_core.results import Anova, Diagnostics, Measure
+from olserve_core.serving import MEASURES, Influence, diagnose_rows
 from olserve_core.table import as_table
 
 _ROOM_BYTES = 1 << 28
@@ -37,7 +37,7 @@ class Observations(msgspec.Struct):
 
 
 def diagnose(context: Context, model: Resource) -> Diagnostics:
-    found = diagnostics.diagnose_rows(context.shared(_Recent).open(model))
+    found = diagnose_rows(context.shared(_Recent).open(model))
     findings = (
         replace(each, next_step=each.next_step + _ROUTES.get(each.code, "")) for each in found.findings
     )
@@ -46,7 +46,7 @@ def diagnose(context: Context, model: Resource) -> Diagnostics:
 
 def nested_anova(context: Context, model: Resource, other: Resource) -> Anova:
     models = open_model(context, model), open_model(context, other)
-    return diagnostics.nested_anova(*models, training_data(context, model), training_data(context, other))
+    return olserve_core.nested_anova(*models, training_data(context, model), training_data(context, other))
 
 
 def observations(

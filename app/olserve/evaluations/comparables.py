@@ -9,7 +9,7 @@ from olserve.datasets.rows import as_json
 from olserve.evaluations.schemas import ComparableListing, ComparablesRequest, ComparablesResult
 from olserve.models.store import open_model, training_data
 from olserve.storage.resources import Reference, resolve
-from olserve_core.evaluation.comparables import Listings
+from olserve_core.serving import Listings
 from olserve_core.table import as_table
 
 _KEPT_MODELS = 4

@@ -5,11 +5,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
-from olserve_core.evaluation.drift import Drift
-from olserve_core.evaluation.segments import CoveredSegment
 from olserve_core.limits import MAX_COMPARABLES
-from olserve_core.metrics import Metrics
-from olserve_core.prediction.results import Interval, Unknown
+from olserve_core.results import CoveredSegment, Drift, Interval, Metrics, Unknown
 
 
 class _Body(RequestModel):

@@ -11,12 +11,10 @@ from olserve.links.store import open_data
 from olserve.models.store import open_model
 from olserve.storage.catalog import Creation, Draft
 from olserve.storage.resources import Reference, Resource, resolve
-from olserve_core.cost import row_seconds
 from olserve_core.errors import Notice
-from olserve_core.evaluation.partitioned import evaluate_partitions
-from olserve_core.prediction import scoring
-from olserve_core.prediction.results import Options, none_priced
 from olserve_core.progress import Progress, portion
+from olserve_core.results import Options
+from olserve_core.serving import evaluate_partitions, none_priced, row_seconds, score_table
 from olserve_core.table import as_table
 
 _SMALL_SECONDS = 0.1
@@ -51,7 +49,7 @@ def score(context: Context, request: ScoreRequest, progress: Progress) -> Creati
         open_dataset(context, source),
         Options(interval=request.interval, level=request.level, unknown=request.unknown),
     )
-    results = scoring.score(open_model(context, model), as_table(data), options, portion(progress, 0, 0.9))
+    results = score_table(open_model(context, model), as_table(data), options, portion(progress, 0, 0.9))
     failures, warnings = results["error"].drop_null(), []
     if len(failures) == data.num_rows > 0:
         raise none_priced(Notice(*str(failures[0]).split(": ", 1)))

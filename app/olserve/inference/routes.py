@@ -13,10 +13,8 @@ from olserve.web.paging import Page, PageRequest, Paging, page_reply
 from olserve.web.routing import AppContext, Ref, api_router, json_reply
 from olserve.web.threads import compute
 from olserve_core import covariance, hypotheses, levels, margins
-from olserve_core.inference.hypotheses import Covariance, Hypotheses
-from olserve_core.inference.levels import Level
-from olserve_core.inference.margins import Margins
-from olserve_core.inference.matrix import DesignMatrix
+from olserve_core.results import Covariance, Hypotheses, Level, Margins
+from olserve_core.serving import DesignMatrix
 
 router = api_router("inference")
 FEATURE = Feature(router)

@@ -12,8 +12,8 @@ lazy import distributed
 from olserve.context import Context
 from olserve.errors import Unreachable
 from olserve_core.parallel import single_threaded_blas
-from olserve_core.partitions.running import in_order
 from olserve_core.progress import Progress
+from olserve_core.serving import in_order
 
 _CONNECT_SECONDS = 10
 _NO_WORKER_SECONDS = 60

@@ -20,9 +20,18 @@ from olserve.datasets.steps.aggregate import (
 )
 from olserve.datasets.steps.outcome import Outcome, table_of
 from olserve_core.errors import Notice
-from olserve_core.partitions import PartitionedTable, needs_sample
-from olserve_core.partitions.gathering import count_rows, gather, joined, trimmed
-from olserve_core.partitions.learning import Expression, Learner, Where, require_usable
+from olserve_core.serving import (
+    Expression,
+    Learner,
+    PartitionedTable,
+    Where,
+    count_rows,
+    gather,
+    joined,
+    needs_sample,
+    require_usable,
+    trimmed,
+)
 from olserve_core.table import Column, Table, as_table
 
 _MOST_CELLS = 50_000_000

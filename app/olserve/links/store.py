@@ -11,8 +11,7 @@ from olserve.links.files import Manifest
 from olserve.links.sources import Source
 from olserve.storage.parts import read_part
 from olserve.storage.resources import Resource
-from olserve_core.partitions import PartitionedTable
-from olserve_core.partitions.running import run_here
+from olserve_core.serving import PartitionedTable, run_here
 from olserve_core.table import Table
 
 MANIFEST = "link.json"

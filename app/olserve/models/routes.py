@@ -14,7 +14,8 @@ from olserve.web.resources import IdempotencyKey, create
 from olserve.web.routing import AppContext, Name, Ref, api_router, json_reply
 from olserve.web.uploads import spooled
 from olserve_core.errors import InputError
-from olserve_core.sql import DialectName, to_sql
+from olserve_core.results import DialectName
+from olserve_core.serving import to_sql
 from olserve_core.warmup import warm_up_models, warm_up_solving
 
 router = api_router("models")

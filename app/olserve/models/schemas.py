@@ -7,11 +7,19 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
 from olserve_core.errors import Notice
-from olserve_core.metrics import Metrics
-from olserve_core.model.summary import Coefficient, FitStatistics, Importance, VarianceComponent
-from olserve_core.recipe import CovarianceKind, Direction, Loss, StrengthRule
-from olserve_core.screening.columns import Exclusion
-from olserve_core.screening.target import SetAside
+from olserve_core.results import (
+    Coefficient,
+    CovarianceKind,
+    Direction,
+    Exclusion,
+    FitStatistics,
+    Importance,
+    Loss,
+    Metrics,
+    SetAside,
+    StrengthRule,
+    VarianceComponent,
+)
 
 
 class FitOptions(RequestModel):

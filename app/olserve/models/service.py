@@ -11,9 +11,8 @@ from olserve.models.schemas import FitRequest
 from olserve.models.store import model_draft
 from olserve.storage.catalog import Draft
 from olserve.storage.resources import resolve
-from olserve_core.cost import automatic_seconds, fit_cost
 from olserve_core.progress import Progress
-from olserve_core.recipe import recipe_of
+from olserve_core.serving import automatic_seconds, fit_cost, recipe_of
 
 _SMALL_SECONDS = 0.5
 

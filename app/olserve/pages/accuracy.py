@@ -9,10 +9,8 @@ from olserve.context import Context
 from olserve.models.store import open_model, training_data
 from olserve.storage.resources import Resource
 from olserve_core import OlserveError, evaluate
-from olserve_core.design.rows import spread_over
-from olserve_core.design.training import rows_where
-from olserve_core.evaluation.segments import Segment
-from olserve_core.metrics import Metrics
+from olserve_core.results import Metrics, Segment
+from olserve_core.serving import rows_where, spread_over
 from olserve_core.table import as_table
 
 _SAMPLE_ROWS = 5000

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from olserve_core import Model
-from olserve_core.formula import Role
-from olserve_core.model.summary import Coefficient
-from olserve_core.prediction.curves import column_spreads
+from olserve_core.results import Coefficient
+from olserve_core.serving import Role, column_spreads
 
 _LEADING = 12
 _MOST = 500

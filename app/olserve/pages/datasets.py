@@ -17,8 +17,8 @@ from olserve.pages.building import choices_for, likely_target
 from olserve.pages.overview import entries_of
 from olserve.pages.rendering import Visit
 from olserve.storage.resources import Resource, list_users
-from olserve_core.design.rows import spread_over
 from olserve_core.errors import Notice
+from olserve_core.serving import spread_over
 from olserve_core.table import Table, as_table
 
 MOST_COLUMNS = 120

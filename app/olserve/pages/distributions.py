@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from olserve_core.design.factors import label_of
-from olserve_core.design.rows import spread_over
+from olserve_core.serving import label_of, spread_over
 from olserve_core.table import Column
 
 Scale = Literal["number", "log", "date"]

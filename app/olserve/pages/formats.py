@@ -9,7 +9,7 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
-from olserve_core.metrics import Metrics
+from olserve_core.results import Metrics
 
 UNDEFINED = "–"
 CRITERIA = {

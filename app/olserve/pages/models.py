@@ -18,11 +18,8 @@ from olserve.pages.rendering import Visit
 from olserve.storage.resources import Resource, list_page, list_references, list_users
 from olserve.web.paging import PageRequest
 from olserve_core import Model
-from olserve_core.diagnostics import Diagnostics
-from olserve_core.model.summary import Importance
-from olserve_core.prediction.curves import Curves, effect_curves
-from olserve_core.prediction.domains import Domain
-from olserve_core.prediction.typical import effects_at
+from olserve_core.results import Curves, Diagnostics, Domain, Importance
+from olserve_core.serving import effect_curves, effects_at
 
 LEADING_FIELDS = 9
 _SEGMENT_COLUMNS = 4

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from olserve_core.design.factors import label_of
+from olserve_core.serving import label_of
 
 Values = Sequence[float | None] | np.ndarray
 

@@ -19,9 +19,8 @@ from olserve.selections.schemas import SelectionResult
 from olserve.storage.resources import Reference, Resource, resolve
 from olserve.validations import observations
 from olserve.validations.schemas import SimulationResult, ValidationResult
-from olserve_core.metrics import Metrics, mean_and_spread
-from olserve_core.validation.simulating import Behaviour
-from olserve_core.validation.validating import Fold
+from olserve_core.results import Behaviour, Fold, Metrics
+from olserve_core.serving import mean_and_spread
 
 _MOST_POINTS = 2000
 _FIRST_ROWS = 10

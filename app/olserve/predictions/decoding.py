@@ -15,7 +15,7 @@ from olserve.errors import TooLarge
 from olserve.predictions.schemas import MAX_ROWS, MAX_VALUES, PredictRequest, too_many_rows
 from olserve.web.routing import decode_json
 from olserve_core import InputError
-from olserve_core.prediction.cells import ABSENT, in_turn
+from olserve_core.serving import ABSENT, in_turn
 
 _BATCH_BYTES = 1 << 12
 _PIECE_BYTES = 1 << 22

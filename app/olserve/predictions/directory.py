@@ -17,7 +17,7 @@ from olserve.storage.aliases import model_refs, resolve_with_synonyms
 from olserve.storage.database import not_answering
 from olserve.storage.resources import LIVE, Resource
 from olserve_core import Model
-from olserve_core.prediction.results import Options
+from olserve_core.results import Options
 
 _MOST_REFERENCES = 50_000
 _LOOKUP_THREADS = 4

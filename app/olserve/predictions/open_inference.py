@@ -20,7 +20,8 @@ from olserve.web.status import ready
 from olserve.web.threads import compute
 from olserve_core import InputError, Model
 from olserve_core.errors import listing
-from olserve_core.prediction.results import Options, none_priced
+from olserve_core.results import Options
+from olserve_core.serving import none_priced
 
 _DATATYPES = {"number": "FP64", "boolean": "BOOL", "date": "BYTES", "text": "BYTES"}
 _EXAMPLE = [

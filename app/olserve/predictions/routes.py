@@ -14,8 +14,7 @@ from olserve.web.problems import problem_reply
 from olserve.web.routing import AppContext, Ref, api_router, context_of, json_reply
 from olserve.web.threads import compute
 from olserve_core import InputError, Model
-from olserve_core.prediction.results import none_priced
-from olserve_core.prediction.schema import input_schema
+from olserve_core.serving import input_schema, none_priced
 
 QUICK_BYTES = 1 << 19
 _FORGET_SECONDS = 60

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from olserve.errors import TooLarge
-from olserve_core.prediction.results import Options, Prediction
+from olserve_core.results import Options, Prediction
 
 MAX_ROWS = 100_000
 MAX_VALUES = 20_000_000

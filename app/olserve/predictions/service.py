@@ -8,7 +8,7 @@ from olserve import metrics
 from olserve.predictions.decoding import Records
 from olserve.predictions.schemas import MAX_EXPLAINED_VALUES, MAX_ROWS, MAX_VALUES, ServedModel, too_many_rows
 from olserve_core import Model
-from olserve_core.prediction.results import Options, Predictions
+from olserve_core.results import Options, Predictions
 
 _QUICK_CELLS = 50_000
 _QUICK_WIDTH = 400

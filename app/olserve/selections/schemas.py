@@ -4,16 +4,16 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from olserve.models.schemas import FitOptions
 from olserve.storage.resources import Reference
+from olserve_core import Strategy
 from olserve_core.errors import Notice
 from olserve_core.limits import MAX_TOP
-from olserve_core.selection.results import Selected, Step, Subset
-from olserve_core.strategy import Criterion, Method, Strategy
+from olserve_core.results import Criterion, Selected, SelectionMethod, Step, Subset
 
 
 class StrategyFields(BaseModel):
     """How terms are chosen."""
 
-    method: Method
+    method: SelectionMethod
     criterion: Criterion = "aic"
     keep: list[str] = Field([], description="Terms that every candidate has, along with their margins.")
     max_size: int | None = Field(None, ge=0, description="The most coefficients, less the intercept.")

@@ -9,9 +9,8 @@ from olserve.models.store import model_draft
 from olserve.selections.schemas import SelectionRequest, SelectionResult
 from olserve.storage.catalog import Creation
 from olserve.storage.resources import Reference, Resource, resolve
-from olserve_core.cost import is_quick_selection
 from olserve_core.progress import Progress
-from olserve_core.recipe import Recipe, recipe_of
+from olserve_core.serving import Recipe, is_quick_selection, recipe_of
 
 
 def admit(context: Context, request: SelectionRequest) -> Admission:

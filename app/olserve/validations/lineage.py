@@ -8,7 +8,7 @@ import msgspec
 from olserve.context import Context
 from olserve.errors import NotFound
 from olserve.storage.resources import Resource, resolve
-from olserve_core.validation.freshness import not_new
+from olserve_core.serving import not_new
 
 
 class _Parent(msgspec.Struct):

@@ -10,10 +10,9 @@ from olserve.datasets.store import open_dataset
 from olserve.storage.parts import Part, read_part
 from olserve.storage.resources import Resource, resolve
 from olserve.validations.packing import pack, unpack
-from olserve_core.design.rows import spread_over
-from olserve_core.design.splits import FoldLabel
+from olserve_core.results import FoldLabel, HeldOut, Observation
+from olserve_core.serving import spread_over
 from olserve_core.table import as_table
-from olserve_core.validation.validating import HeldOut, Observation
 
 _PART_ROWS = 50_000
 

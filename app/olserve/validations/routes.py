@@ -15,7 +15,7 @@ from olserve.validations.schemas import (
 from olserve.web.jobs import Submit, add_job_routes, submit_options
 from olserve.web.paging import Page, Paging, page_reply
 from olserve.web.routing import AppContext, Ref, api_router
-from olserve_core.validation.validating import Observation
+from olserve_core.results import Observation
 
 router = api_router("validations")
 Validation = add_job_routes(router, service.VALIDATE, ValidationResult)

@@ -7,15 +7,20 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 from olserve.selections.schemas import StrategyFields
 from olserve.storage.resources import Reference
 from olserve.web.routing import Name, RequestModel
-from olserve_core.design.splits import Method, Scheme
 from olserve_core.errors import Notice
-from olserve_core.evaluation.segments import Segment
 from olserve_core.limits import MAX_COMPARED
-from olserve_core.metrics import Metrics
-from olserve_core.validation.comparing import Differences, Metric, Verdict
-from olserve_core.validation.simulating import Behaviour
-from olserve_core.validation.study import Study
-from olserve_core.validation.validating import Fold
+from olserve_core.results import (
+    Behaviour,
+    Differences,
+    Fold,
+    Metric,
+    Metrics,
+    Scheme,
+    Segment,
+    ValidationMethod,
+    Verdict,
+)
+from olserve_core.serving import Study
 
 
 class StudyRequest(RequestModel):
@@ -26,7 +31,7 @@ class StudyRequest(RequestModel):
 
 
 class SchemeRequest(StudyRequest):
-    method: Method = "kfold"
+    method: ValidationMethod = "kfold"
     folds: int = Field(10, description="For `kfold` and `time`.")
     repeats: int = Field(1, description="For `kfold` and `holdout`.")
     fold_column: str | None = Field(None, description="For `kfold`: a column that gives each row's fold.")
@@ -89,7 +94,7 @@ class ValidationResult(BaseModel):
     """Metrics are in the units of the response column."""
 
     model: Reference
-    method: Method
+    method: ValidationMethod
     options: Scheme
     n_obs: int = Field(description="The model's rows.")
     n_held_out: int = Field(description="Rows that were held out at least once: see `/observations`.")
@@ -133,7 +138,7 @@ class ComparisonResult(BaseModel):
 
     dataset: Reference
     metric: Metric = "mse"
-    method: Method | None = Field(description="Null if the models predicted a new `dataset`.")
+    method: ValidationMethod | None = Field(description="Null if the models predicted a new `dataset`.")
     options: Scheme | None
     n_obs: int = Field(description="Rows common to all the models.")
     n_held_out: int = Field(description="Those of them that were predicted.")

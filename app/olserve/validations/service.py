@@ -23,11 +23,16 @@ from olserve.validations.schemas import (
 from olserve.validations.steps import Steps
 from olserve_core.errors import InputError, listing
 from olserve_core.progress import Progress
-from olserve_core.validation.comparing import Comparison, ComparisonStudy, NewDataStudy
-from olserve_core.validation.partitioned import require_streamable, validate_partitions
-from olserve_core.validation.simulating import Simulation, SimulationStudy
-from olserve_core.validation.study import Study
-from olserve_core.validation.validating import Validation, ValidationStudy
+from olserve_core.results import Comparison, Simulation, Validation
+from olserve_core.serving import (
+    ComparisonStudy,
+    NewDataStudy,
+    SimulationStudy,
+    Study,
+    ValidationStudy,
+    require_streamable,
+    validate_partitions,
+)
 
 
 def _model(context: Context, ref: str) -> Resource:

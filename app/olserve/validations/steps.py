@@ -11,7 +11,7 @@ from olserve.storage.catalog import Draft
 from olserve.validations.packing import pack, unpack
 from olserve.validations.schemas import StudyRequest
 from olserve_core.progress import Progress, portion
-from olserve_core.validation.study import Study, run
+from olserve_core.serving import Study, run_study
 
 _SMALL_SECONDS = 0.2
 
@@ -54,7 +54,7 @@ class Steps[R: StudyRequest, T]:
             return self.present(context, request, work(progress))
         study = self._study(context, request)
         if not n_chunks:
-            return self.present(context, request, run(study, progress))
+            return self.present(context, request, run_study(study, progress))
 
         def results() -> Iterator[object]:
             for packed, tasks in zip(chunks, study.plan.chunks(n_chunks)):

@@ -37,7 +37,7 @@ def predict_in_slices[T](
     return in_threads(price, ceil(table.n_rows / size) or 1, progress)
 
 
-def score(model: Model, table: Table, options: Options, progress: Progress = silent) -> pa.Table:
+def score_table(model: Model, table: Table, options: Options, progress: Progress = silent) -> pa.Table:
     """The results as columns, named as in a prediction."""
     return pa.concat_tables(predict_in_slices(model, table, options, _as_columns, progress))
 

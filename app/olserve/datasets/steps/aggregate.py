@@ -11,7 +11,7 @@ from olserve.datasets.steps.keys import frame_of, series_of
 from olserve.datasets.steps.outcome import Outcome, require_columns, table_of
 from olserve.datasets.steps.single import value_of
 from olserve_core.errors import InputError, Notice
-from olserve_core.formula import Call, parse_expression
+from olserve_core.serving import Call, parse_expression
 from olserve_core.table import Column, as_table
 
 _TYPES_TAKEN = {

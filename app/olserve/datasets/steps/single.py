@@ -8,10 +8,15 @@ import pyarrow as pa
 from olserve.datasets.schemas import Compute, Distinct, Drop, Filter, Sample, Select
 from olserve.datasets.steps.keys import compared_columns, frame_of
 from olserve.datasets.steps.outcome import Outcome, require_columns, with_column
-from olserve_core.design import evaluate
-from olserve_core.design.language import evaluate_condition
 from olserve_core.errors import InputError, Notice, listing
-from olserve_core.formula import Name, Node, names_in, parse_expression
+from olserve_core.serving import (
+    Name,
+    Node,
+    evaluate_condition,
+    evaluate_expression,
+    names_in,
+    parse_expression,
+)
 from olserve_core.table import Column, as_table, reading_of
 
 
@@ -61,13 +66,13 @@ def _undefined_rows(column: Column, expression: Node, table: pa.Table) -> np.nda
     undefined = np.isnan(column.values)
     for name in names_in(expression) if undefined.any() else ():
         if name.name in table.column_names:
-            undefined &= ~evaluate(name, table).missing()
+            undefined &= ~evaluate_expression(name, table).missing()
     return np.flatnonzero(undefined)
 
 
 def value_of(expression: Node, table: pa.Table) -> Column:
     """A column that is only renamed or summarised keeps its spelling, for predictions to use."""
-    column = evaluate(expression, table)
+    column = evaluate_expression(expression, table)
     if isinstance(expression, Name):
         reading = reading_of(table.schema.field(expression.name))
         return replace(column, reading=replace(reading, is_index=False))

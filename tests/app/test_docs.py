@@ -7,7 +7,7 @@ import pytest
 from olserve.errors import ServiceError
 from olserve.settings import Settings
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 MAKERS = {
     "InputError",
     "FormulaError",
