@@ -40,7 +40,8 @@ def test_a_formula_means_what_it_does_in_r(case, precision):
     close(model.coefficients[["estimate", "std_error", "p_value", "conf_low", "conf_high"]], case["table"])
     close([getattr(model.fit, name) for name in case["fit"]], list(case["fit"].values()))
     for interval in ("confidence", "prediction"):
-        predicted = model.predict(HOMES[:6], interval=interval, level=0.9)
+        rows = HOMES[:6].drop(columns="w")  # R's intervals are for a weight of 1
+        predicted = model.predict(rows, interval=interval, level=0.9)
         close(predicted[["value", "lower", "upper"]], in_units(case["formula"], np.array(case[interval])))
 
 
@@ -50,5 +51,6 @@ def in_units(formula, linear):
         "log10(price)": lambda v: 10**v,
         "sqrt(price)": np.square,
         "I(price / 1000)": lambda v: v * 1000,
+        "I(price / area)": lambda v: v * HOMES[["area"]][:6].to_numpy(),
         "scale(price)": lambda v: v * HOMES.price.std() + HOMES.price.mean(),
     }.get(formula.split(" ~")[0], np.array)(linear)
