@@ -1,5 +1,7 @@
 """Compiling the kernels, or loading them from Numba's cache, before a user has to wait for them."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -15,11 +17,13 @@ def warm_up() -> None:
     warm_up_studies()
 
 
+@cache
 def warm_up_solving() -> None:
     """Those of `warm_up_models` that read no rows. It reaches them last, so another process can go ahead."""
     solve(Moments.of(np.eye(2), np.zeros(2), 2), np.arange(1))
 
 
+@cache
 def warm_up_models() -> None:
     """All that a fit, an automatic model or a price needs."""
     data = _table()
@@ -29,6 +33,7 @@ def warm_up_models() -> None:
     cross_products(model.design(data))
 
 
+@cache
 def warm_up_studies() -> None:
     """The other estimators, validation and selection."""
     data = _table()
