@@ -198,7 +198,9 @@ def test_shrunken_fits_show_what_they_have_and_no_empty_tests(client):
 
 def test_a_column_is_shown_against_the_target_and_a_row_can_be_opened(client):
     upload(client, flats())
-    assert "c (2) 164 b (3) 158 a (3) 150" in text_of(page(client, "dataset", "d", "/column?number=3"))
+    assert "c (2) 163.50 b (3) 158.00 a (3) 150.00" in text_of(
+        page(client, "dataset", "d", "/column?number=3")
+    )
     assert page(client, "dataset", "d", "/column?number=1&target=5").count("<circle") == 8
     assert "area 45 beds 1 zone b price 104 days 200" in text_of(
         page(client, "dataset", "d", "/row?number=2")

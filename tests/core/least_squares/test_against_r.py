@@ -39,8 +39,10 @@ def test_a_formula_means_what_it_does_in_r(case, precision):
     assert [as_r_names_it(name) for name in model.coefficients.index] == case["names"]
     close(model.coefficients[["estimate", "std_error", "p_value", "conf_low", "conf_high"]], case["table"])
     close([getattr(model.fit, name) for name in case["fit"]], list(case["fit"].values()))
+    rows = HOMES[:6]
+    if case["weighted"]:
+        rows = rows.drop(columns="w")  # R's intervals are for a weight of 1
     for interval in ("confidence", "prediction"):
-        rows = HOMES[:6].drop(columns="w")  # R's intervals are for a weight of 1
         predicted = model.predict(rows, interval=interval, level=0.9)
         close(predicted[["value", "lower", "upper"]], in_units(case["formula"], np.array(case[interval])))
 
