@@ -14,7 +14,7 @@ class Observation(BaseModel):
     row: int = Field(description="In the dataset, from 1.")
     fitted: float
     residual: float
-    leverage: float
+    leverage: float | None
     standardized: float | None
     studentized: float | None = Field(description="Scaled by the fit without this row.")
     cooks_distance: float | None
