@@ -12,7 +12,8 @@ _TIMED = "seconds <- min(replicate(3, system.time(model <<- {})[['elapsed']]))"
 
 
 def run() -> Iterator[Row]:
-    yield from (_lasso(), _random_intercepts(), _smooths(), _absorbed())
+    for work in (_lasso, _random_intercepts, _smooths, _absorbed):
+        yield work()
 
 
 def _lasso() -> Row:
@@ -49,8 +50,11 @@ def _smooths() -> Row:
     seconds, model = best_of(7, lambda: olserve_core.fit(f"y ~ {' + '.join(terms)}", data))
     peers = {}
     if installed("R:mgcv"):
-        call = "bam(as.formula(arguments[1]), data = data, discrete = TRUE)"
-        script = f"library(mgcv); {_TIMED.format(call)}; answer <- c(seconds, fitted(model)[1:1000])"
+        # Left alone, bam puts its knots among the rounded values, which is another model than gam's.
+        knots = "knots <- lapply(data[names(data) != 'y'], place.knots, 10)"
+        call = "bam(as.formula(arguments[1]), data = data, knots = knots, discrete = TRUE)"
+        answer = "answer <- c(seconds, fitted(model)[1:1000])"
+        script = f"library(mgcv); {knots}; {_TIMED.format(call)}; {answer}"
         formula = "y ~ " + " + ".join(term.replace(")", ",bs='cr')") for term in terms)
         peers["bam"], *fitted = in_r(script, data, formula)
         assert np.abs(model.predict(data[:1000]).value - fitted).mean() < 0.01 * data["y"].std()
