@@ -57,7 +57,7 @@ def run() -> Iterator[Row]:
 def _beside_onnx(
     data: pd.DataFrame, bodies: tuple[dict, dict], rates: tuple[float, float], values: list[float]
 ) -> Iterator[Row]:
-    works = ("One-row predictions a second", 1, 2), ("Rows a second, in batches of 1,000", 1000, 3)
+    works = ("One-row predictions a second", 1, 3), ("Rows a second, in batches of 1,000", 1000, 4)
     if not installed("peer:onnxruntime", "peer:skl2onnx"):
         yield from (
             Row(work, f"{rate * size:,.0f}", "skipped") for (work, size, _), rate in zip(works, rates)
