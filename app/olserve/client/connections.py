@@ -2,6 +2,7 @@
 
 import os
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, Self, overload
@@ -20,7 +21,7 @@ _CONNECT_SECONDS = 5
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
-class Connection:
+class Connection(ABC):
     def __init__(
         self,
         url: str | None = None,
@@ -50,8 +51,8 @@ class Connection:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({address(self._server.url)!r})"
 
-    def _open(self, **options: Any) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _open(self, **options: Any) -> Any: ...
 
     def _request(self, call: Call, chunks_of: Callable[[Upload], object]) -> httpx.Request:
         headers = self._headers | given({"Idempotency-Key": call.key})
